@@ -71,7 +71,8 @@ def _box_keys(keys: list[str]) -> tuple[str, ...]:
             return spelling
     for spelling in spellings:
         missing = [key for key in spelling if key not in keys]
-        if len(missing) == 1:
+        # Beside a lone `x` or `top`, a width and a height describe the image.
+        if len(missing) == 1 and (spelling in _CORNERS or missing[0] in spelling[2:]):
             raise ClassrepError(f"the box has no column {missing[0]}. It needs {', '.join(spelling)}.")
     if "bbox" in keys or any(key in keys for key in _CENTRES):
         raise ClassrepError(

@@ -1,11 +1,12 @@
 """Find images in folders and manifests."""
 
 # pathlib would respell the paths that the user typed, and is slow over a million files.
-# ruff: noqa: PTH
+# ruff: noqa: PTH110, PTH112, PTH116, PTH118, PTH119
 from __future__ import annotations
 
 import logging
 import os
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
@@ -45,7 +46,7 @@ def labelled(data: str | os.PathLike[str], *, label: str | None = None) -> list[
     else:
         items = list(read_manifest(path))
     items.sort(key=lambda item: (item.label, item.source))
-    _warn_of_case_twins({item.label for item in items if item.label})
+    _warn_of_twins({item.label for item in items if item.label})
     return items
 
 
@@ -59,7 +60,8 @@ def unlabelled(sources: Iterable[ImageLike | Item]) -> Iterator[Item]:
         elif os.path.isdir(path := os.fspath(source)):
             yield from map(Item, _files(path, _ancestors(path), advice="Pass a folder that has some."))
         elif is_manifest(path) and os.path.exists(path):
-            yield from read_manifest(path, need_labels=False)
+            # Read whole, so that a bad row stops the run at its start rather than hours in.
+            yield from list(read_manifest(path, need_labels=False))
         else:
             yield Item(path)
 
@@ -112,15 +114,19 @@ def _warn_of_wrapper(folder: str, manifest: str | None) -> None:
         )
 
 
-def _warn_of_case_twins(labels: set[str]) -> None:
+def _warn_of_twins(labels: set[str]) -> None:
     first: dict[str, str] = {}
     twins = [
         f"{twin!r} and {label!r}"
         for label in sorted(labels)
-        if (twin := first.setdefault(label.casefold(), label)) != label
+        if (twin := first.setdefault(_loosely(label), label)) != label
     ]
     if twins:
-        logger.warning("These classes differ only in letter case, and are kept apart: %s.", _some(twins))
+        logger.warning("These classes are spelled almost alike, and are kept apart: %s.", _some(twins))
+
+
+def _loosely(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().strip(".\0").split())
 
 
 def _files(folder: str, above: _Folders, *, advice: str) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Read and write CSV manifests: a row for each image, with its label, group and box."""
 
 # pathlib would respell the paths that the user typed, and is slow over a million rows.
-# ruff: noqa: PTH
+# ruff: noqa: PTH111, PTH118, PTH120, PTH123
 from __future__ import annotations
 
 import csv
@@ -11,6 +11,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import chain, islice
 from typing import TextIO
 
@@ -26,6 +27,7 @@ _SEPARATORS = ",;\t|"
 # Apostrophes before a formula are escaped as well, so that the reader can always take one off.
 _NEEDS_ESCAPE = re.compile(r"'*[=+\-@\s]")
 _COMMA_OF_EITHER_KIND = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_POINT_OF_EITHER_KIND = re.compile(r"[1-9]\.\d{3}")
 
 
 def csv_cell(text: str) -> str:
@@ -38,9 +40,11 @@ def read_manifest(file: str | os.PathLike[str], *, need_labels: bool = True) -> 
     path = os.fspath(file)
     try:
         with open(path, encoding="utf-8-sig", newline="") as text:
-            yield from _read(_lines(text, path), path, need_labels)
+            yield from _read(_lines(text), path, need_labels)
     except UnicodeDecodeError:
         raise ClassrepError(f"{path} isn't UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except csv.Error as error:
+        raise ClassrepError(f"{path} isn't a manifest: {error}. Put each image on one row.") from None
     except OSError as error:
         raise ClassrepError(f"{path} can't be read: {error.strerror}. Check the path.") from error
 
@@ -68,12 +72,13 @@ def _rows(items: list[Item], folder: str) -> list[list[str]]:
     has_groups = any(item.group is not None for item in items)
     has_boxes = any(item.box is not None for item in items)
     rows = [["path", "label", *["group"] * has_groups, *["left", "top", "right", "bottom"] * has_boxes]]
+    # Folders are resolved because `..` from a linked folder leads to its target's parent.
+    resolve = cache(os.path.realpath)
     for item in items:
         if item.path is None:
             raise ClassrepError("An image held in memory can't go into a manifest. Save it as a file.")
-        # Folders are resolved because `..` from a linked folder leads to its target's parent.
         parent, name = os.path.split(item.path)
-        path = os.path.relpath(os.path.join(os.path.realpath(parent), name), folder).replace(os.sep, "/")
+        path = os.path.relpath(os.path.join(resolve(parent), name), folder).replace(os.sep, "/")
         row = [csv_cell(path), csv_cell(item.label or "")]
         if has_groups:
             row.append(csv_cell(item.group or ""))
@@ -83,12 +88,10 @@ def _rows(items: list[Item], folder: str) -> list[list[str]]:
     return rows
 
 
-def _lines(text: TextIO, path: str) -> Iterator[str]:
+def _lines(text: TextIO) -> Iterator[str]:
     while line := text.readline(MAX_LINE_CHARACTERS + 1):
         if len(line) > MAX_LINE_CHARACTERS:
-            raise ClassrepError(
-                f"{path} has a line of over {MAX_LINE_CHARACTERS:,} characters. Put each image on one row."
-            )
+            raise csv.Error(f"a line has over {MAX_LINE_CHARACTERS:,} characters")
         yield line
 
 
@@ -114,7 +117,7 @@ def _read(lines: Iterator[str], path: str, need_labels: bool) -> Iterator[Item]:
                     f"Name every column, and put quotes around a cell that contains {separator!r}."
                 )
             if any(cells) and cells[: len(header)] != header:
-                item = _item(cells, columns, folder)
+                item = _item(cells, columns, folder, separator)
                 if item.label is not None or not need_labels:
                     found += 1
                     yield item
@@ -124,7 +127,7 @@ def _read(lines: Iterator[str], path: str, need_labels: bool) -> Iterator[Item]:
                     raise ClassrepError(f"{cells[columns.path]} has no label. Add one, or delete the row.")
             line = start + rows.line_num + 1
     except csv.Error as error:
-        raise ClassrepError(f"{path}, line {line}: {error}. Check the row's quotes.") from None
+        raise ClassrepError(f"{path}, line {line}: {error}. Check the row and its quotes.") from None
     except ClassrepError as error:
         raise ClassrepError(f"{path}, line {line}: {error}") from None
     if failed:
@@ -150,7 +153,7 @@ def _find_header(head: list[str], path: str) -> tuple[int, str]:
     return found
 
 
-def _item(cells: list[str], columns: Columns, folder: str) -> Item:
+def _item(cells: list[str], columns: Columns, folder: str, separator: str) -> Item:
     path, label, group = (_text(cells, index) for index in (columns.path, columns.label, columns.group))
     if not path:
         raise ClassrepError("the path is empty. Fill it in, or delete the row.")
@@ -158,7 +161,7 @@ def _item(cells: list[str], columns: Columns, folder: str) -> Item:
         _locate(path, folder),
         class_name(label) if label else None,
         unicodedata.normalize("NFC", group) or None,
-        _box([cells[index] for index in columns.box], columns.box_has_size),
+        _box([cells[index] for index in columns.box], columns.box_has_size, separator),
     )
 
 
@@ -177,9 +180,14 @@ def _locate(cell: str, folder: str) -> str:
     return next(filter(os.path.lexists, (os.path.join(folder, spelling) for spelling in spellings)), path)
 
 
-def _box(cells: list[str], has_size: bool) -> Box | None:
+def _box(cells: list[str], has_size: bool, separator: str) -> Box | None:
     if not any(cells):
         return None
+    # Where spreadsheets separate cells with semicolons, a point may group thousands.
+    pointed = [cell for cell in cells if "." in cell]
+    if separator == ";" and pointed and all(map(_POINT_OF_EITHER_KIND.fullmatch, pointed)):
+        cell = pointed[0]
+        raise ClassrepError(f"the box value {cell} is ambiguous. Write {cell.replace('.', '')} or {cell}0.")
     left, top, right, bottom = numbers = [_number(cell) for cell in cells]
     if has_size:
         right, bottom = left + right, top + bottom

@@ -73,7 +73,9 @@ def as_image_error() -> Iterator[None]:
         raise
     except MemoryError as error:
         raise ImageError("there isn't enough memory to decode the image; shrink it") from error
+    except Image.DecompressionBombError as error:
+        raise ImageError("the image has more pixels than Pillow allows in its format; shrink it") from error
     except Exception as error:
         detail = " ".join(str(error).split()) or type(error).__name__
-        state = "is truncated" if "truncated" in detail.lower() else "can't be decoded"
-        raise ImageError(f"the image {state} ({detail}); copy or export it again") from error
+        state = "is truncated" if "truncated" in detail.lower() else f"is damaged or truncated ({detail})"
+        raise ImageError(f"the image {state}; copy or export it again") from error

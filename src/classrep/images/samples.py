@@ -96,7 +96,7 @@ def _float_range(samples: np.ndarray) -> tuple[float, float]:
     high = float(samples.max(where=finite, initial=-np.inf))
     if low < -_OVERSHOOT * max(high, 0):
         return low, high if high > low else 0
-    if high == 0 or 1 / 8 <= high <= 1 + _OVERSHOOT:
+    if high == 0 or 1 / 15 <= high <= 1 + _OVERSHOOT:
         return 0, 1
     if high < 32:
         # Too dark to be meant as 0 to 1 or as 0 to 255.

@@ -11,7 +11,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from classrep.errors import ImageError
 from classrep.images.limits import check_pixels, check_sample_bytes
-from classrep.images.picture import ORIENTATION_TAG, Picture
+from classrep.images.picture import ORIENTATION_TAG, PHOTOMETRIC_TAG, Picture
 from classrep.images.samples import to_image
 
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
@@ -59,7 +59,9 @@ def _interpret(samples: np.ndarray, page: tifffile.TiffPage) -> Image.Image:
     else:
         raise ImageError(f"the TIFF has {channels} bands and names no colours; export one or three of them")
 
-    image = to_image(samples[..., : colours + has_alpha], white_is_zero=space == PHOTOMETRIC.MINISWHITE)
+    # tifffile reports MINISWHITE for a missing tag too.
+    white_is_zero = space == PHOTOMETRIC.MINISWHITE and PHOTOMETRIC_TAG in page.tags
+    image = to_image(samples[..., : colours + has_alpha], white_is_zero=white_is_zero)
     if has_alpha and page.extrasamples[0] == EXTRASAMPLE.ASSOCALPHA:
         return Image.frombytes(image.mode.replace("A", "a"), image.size, image.tobytes())
     return image
