@@ -1,0 +1,1 @@
+"""Pixels to features: feature spaces, their networks, the runners and the feature cache."""

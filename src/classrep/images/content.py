@@ -54,8 +54,7 @@ def read(item: Item) -> Content:
 
 def unsupported_type(source: object) -> ImageError:
     return ImageError(
-        f"an object of type {type(source).__name__} isn't an image; "
-        "pass a path, bytes, a PIL image or a NumPy array"
+        f"an object of type {type(source).__name__} isn't an image; pass a path, bytes, a PIL image or a NumPy array"
     )
 
 

@@ -49,8 +49,7 @@ def identify(data: bytes) -> str:
         if re.match(signature, head, re.DOTALL):
             raise ImageError(cause)
     raise ImageError(
-        "it is not an image in a supported format "
-        "(JPEG, PNG, WebP, AVIF, HEIC, TIFF, GIF, BMP, JPEG 2000, PNM)"
+        "it is not an image in a supported format (JPEG, PNG, WebP, AVIF, HEIC, TIFF, GIF, BMP, JPEG 2000, PNM)"
     )
 
 

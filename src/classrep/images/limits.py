@@ -11,9 +11,7 @@ def check_file_size(size: int) -> None:
     if size == 0:
         raise ImageError("the file is empty")
     if size > MAX_FILE_BYTES:
-        raise ImageError(
-            f"the file has {size:,} bytes, over the limit of {MAX_FILE_BYTES:,}; save a smaller copy"
-        )
+        raise ImageError(f"the file has {size:,} bytes, over the limit of {MAX_FILE_BYTES:,}; save a smaller copy")
 
 
 def check_pixels(width: int, height: int) -> None:
@@ -21,8 +19,7 @@ def check_pixels(width: int, height: int) -> None:
         raise ImageError(f"the image is empty ({width} x {height} pixels)")
     if width * height > MAX_PIXELS:
         raise ImageError(
-            f"the image has {width} x {height} pixels, over the limit of {MAX_PIXELS:,}; "
-            "shrink it or cut it into tiles"
+            f"the image has {width} x {height} pixels, over the limit of {MAX_PIXELS:,}; shrink it or cut it into tiles"
         )
 
 

@@ -29,9 +29,7 @@ def channels_last(array: np.ndarray) -> np.ndarray:
     elif array.ndim == 3 and array.shape[0] <= _MAX_CHANNELS < array.shape[2]:
         array = np.moveaxis(array, 0, -1)
     if array.ndim != 3 or not 1 <= array.shape[2] <= _MAX_CHANNELS:
-        raise ImageError(
-            f"the array has shape {array.shape}; pass one image as height x width, with 1 to 4 channels"
-        )
+        raise ImageError(f"the array has shape {array.shape}; pass one image as height x width, with 1 to 4 channels")
     check_pixels(array.shape[1], array.shape[0])
     check_sample_bytes(array.nbytes)
     return array

@@ -1,0 +1,3 @@
+from classrep.cli import main
+
+main()

@@ -1,0 +1,337 @@
+"""Classifier: images in, answers out. It joins reading, features and the model."""
+
+from __future__ import annotations
+
+import copy
+import logging
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from classrep.embedding import (
+    Backbone,
+    Embeddings,
+    Images,
+    batches,
+    blocks_of,
+    embed_with,
+    every_class,
+    feature_space,
+    items_of,
+    labelled_items,
+    readable,
+)
+from classrep.errors import ClassrepError, ModelFileError
+from classrep.features.embedder import Embedded, Embedder, Settings
+from classrep.features.space import FeatureSpace
+from classrep.files import PathLike, check_output, locked, replacing
+from classrep.images.item import class_name
+from classrep.model import container
+from classrep.model.bank import Bank, Row
+from classrep.model.calibration import DEFAULT_PASS_RATE
+from classrep.model.evaluation import Evaluation, Judged, Skipped, summarise
+from classrep.model.file import Stored, read_model, write_model
+from classrep.model.head import check_head
+from classrep.model.predictor import Prediction, Predictor, Question
+from classrep.model.representative import group_id
+from classrep.threads import blas_threads
+
+BATCH = 64
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Change:
+    """What a call did. `unchanged` counts images that were already held, or that weren't there to remove."""
+
+    added: int = 0
+    removed: int = 0
+    unchanged: int = 0
+    skipped: tuple[Skipped, ...] = ()
+
+
+class Classifier:
+    """An image classifier made of one representative for each class.
+
+    Images are paths (of images, folders or manifests), bytes, PIL images or arrays. A call that fails
+    leaves the model as it was. Any number of threads may predict at once; to change a model
+    meanwhile, change a `copy`.
+    """
+
+    def __init__(
+        self,
+        backbone: Backbone = "default",
+        *,
+        size: int | None = None,
+        head: str | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        self.space = feature_space(backbone, size)
+        self.head = check_head(head or "whitened")
+        self.embedder = Embedder(self.space, settings or Settings())
+        self.last_change = Change()
+        self._bank: Bank | None = Bank(self.space.width)
+        self._counts: dict[str, int] = {}
+        self._predictor: Predictor | None = None
+        self._checksums: dict[Path, str] = {}
+
+    @classmethod
+    def from_folder(
+        cls,
+        data: PathLike,
+        *,
+        backbone: Backbone = "default",
+        size: int | None = None,
+        head: str | None = None,
+        settings: Settings | None = None,
+    ) -> Classifier:
+        """Fit a folder of class folders, or a CSV manifest."""
+        return cls(backbone, size=size, head=head, settings=settings).fit(data)
+
+    @classmethod
+    def load(cls, path: PathLike, *, settings: Settings | None = None, editable: bool = True) -> Classifier:
+        """Open a model file. With `editable=False` its samples stay on disk, and it can only predict."""
+        stored = read_model(path, bank=editable)
+        try:
+            space = FeatureSpace.from_dict(stored.feature_space, stored.graphs)
+        except (KeyError, TypeError, ValueError) as error:
+            raise container.damaged(path, f"its feature space isn't valid ({error})") from error
+        model = cls(space, head=stored.head, settings=settings)
+        model._bank, model._counts, model._predictor = stored.bank, dict(stored.counts), stored.predictor
+        model._checksums = {Path(path).resolve(): stored.checksum}
+        return model
+
+    @classmethod
+    @contextmanager
+    def edit(cls, path: PathLike, *, settings: Settings | None = None) -> Iterator[Classifier]:
+        """Load a model, and save it when the block ends well. Other editors wait, so no change is lost."""
+        if not Path(path).is_file():
+            cls.load(path)  # Gives the cause, before a lock file is made for nothing.
+        with locked(path):
+            model = cls.load(path, settings=settings)
+            before = model.bank
+            yield model
+            if model.bank is not before:
+                model.save(path)
+
+    def save(self, path: PathLike, *, overwrite: bool = True) -> None:
+        """Write the model in one step. Refuses to undo what another program has saved there meanwhile."""
+        predictor = self.predictor if self._counts else None
+        stored = Stored(self.space.to_dict(), self.space.graphs, self.head, self._counts, predictor, self.bank)
+        target = Path(path).resolve()
+        check_output(path, force=True)
+        with locked(path):
+            check_output(path, force=overwrite)
+            if target in self._checksums and container.stored_checksum(path) not in (
+                None,
+                self._checksums[target],
+            ):
+                raise ModelFileError(
+                    f"{path} was changed after this model was read from it, and saving would lose that change. "
+                    "Save under another name, or make changes inside `with Classifier.edit(path)`."
+                )
+            with replacing(path) as stream:
+                checksum = write_model(stream, stored)
+        self._checksums = self._checksums | {target: checksum}
+
+    def copy(self) -> Classifier:
+        """Give a model that can be changed without touching this one. It costs next to nothing."""
+        return copy.copy(self)
+
+    @property
+    def classes(self) -> dict[str, int]:
+        """Each class's name and number of images, sorted by name."""
+        return dict(self._counts)
+
+    @property
+    def bank(self) -> Bank:
+        if self._bank is None:
+            raise ClassrepError("This model was loaded with editable=False. Load it again without that.")
+        return self._bank
+
+    @bank.setter
+    def bank(self, bank: Bank) -> None:
+        self._bank, self._counts, self._predictor = bank, bank.counts, None
+
+    @property
+    def predictor(self) -> Predictor:
+        """The head and its calibration, derived on first use after a change."""
+        if self._predictor is None:
+            with blas_threads(self.embedder.threads):
+                self._predictor = Predictor.derive(self.bank, blocks_of(self.space), self.head)
+        return self._predictor
+
+    def fit(
+        self,
+        images: Images,
+        labels: Iterable[object] | None = None,
+        *,
+        groups: Iterable[object] | None = None,
+    ) -> Classifier:
+        """Start afresh from images and their labels, or from a folder or manifest that holds both.
+
+        Images of one group (a burst, a patient, a site) are held out together in calibration.
+        `last_change` lists the images that were skipped.
+        """
+        fresh = self.copy()
+        fresh.bank = Bank(self.space.width)
+        self.last_change = fresh.add(images, labels, groups=groups)
+        self.bank = fresh.bank
+        return self
+
+    def add(
+        self,
+        images: Images,
+        labels: Iterable[object] | None = None,
+        *,
+        label: object = None,
+        groups: Iterable[object] | None = None,
+        move: bool = False,
+    ) -> Change:
+        """Add images to new or existing classes. With `move`, other classes that hold them give them up."""
+        before, skipped = self.bank, list[Skipped]()
+        items = labelled_items(images, labels, label=label, groups=groups)
+        rows: Iterable[Row] = map(_row, every_class(readable(self.embedder.stream(items), skipped), items))
+        if move:
+            rows = list(rows)
+        bank = before.add(rows)
+        added = bank.images - before.images
+        if isinstance(rows, list):
+            bank = bank.move(rows)
+        if contested := len(np.setdiff1d(bank.contested(), before.contested())):
+            log.warning(
+                "%d of these images now count in more than one class. `add --move` keeps each in one.",
+                contested,
+            )
+        removed = before.images + added - bank.images
+        return self._change(bank, Change(added, removed, len(items) - len(skipped) - added, tuple(skipped)))
+
+    def remove(self, *labels: object, images: Images | None = None) -> Change:
+        """Remove whole classes by name, or single `images` from whichever classes hold them."""
+        names = [name for each in labels for name in (each if isinstance(each, list | tuple | set) else [each])]
+        bank, skipped, absent = self.bank.remove({class_name(name) for name in names}), list[Skipped](), 0
+        if images is not None:
+            results = list(readable(self.embedder.stream(items_of(images)), skipped))
+            held = self.bank.holds(np.array([result.id for result in results], np.uint64))
+            if not held.any():
+                raise ClassrepError(
+                    "The model holds none of those images. They are matched by content: pass the very files "
+                    "that were added."
+                )
+            for index in np.flatnonzero(~held):
+                log.warning("The model doesn't hold %s.", results[index].item.path or "one of the images")
+            bank, absent = bank.remove_images(list(map(_row, results))), int((~held).sum())
+        elif not names:
+            raise ClassrepError("Nothing was named. Give the classes or the images to remove.")
+        return self._change(bank, Change(0, self.bank.images - bank.images, absent, tuple(skipped)))
+
+    def rename(self, old: object, new: object, *, merge: bool = False) -> None:
+        """Rename a class. With `merge`, `new` may be another class, and the two become one."""
+        self.bank = self.bank.rename(class_name(old), class_name(new), merge=merge)
+
+    def merge(self, *others: Classifier) -> Classifier:
+        """Take in other models of the same feature space, and give this one. Same-named classes become one."""
+        bank = self.bank
+        for other in others:
+            self.require_space(other)
+            bank = bank.merge(other.bank)
+        self.bank = bank
+        return self
+
+    def require_space(self, other: Classifier) -> None:
+        if other.space != self.space:
+            raise ClassrepError(
+                f"The models have different feature spaces: {self.space} and {other.space}. "
+                "Fit them with the same backbone and size."
+            )
+
+    def predict(
+        self,
+        images: Images,
+        *,
+        top: int = 5,
+        pass_rate: float = DEFAULT_PASS_RATE,
+        classes: Collection[object] | None = None,
+    ) -> list[Prediction]:
+        """Give one Prediction an image, in order; for an unreadable image, it holds only the `error`.
+
+        `pass_rate` is the share of known classes' images that shouldn't be called unknown.
+        `classes` limits the answers to those classes.
+        """
+        return list(self.predict_stream(images, top=top, pass_rate=pass_rate, classes=classes))
+
+    def predict_stream(
+        self,
+        images: Images,
+        *,
+        top: int = 5,
+        pass_rate: float = DEFAULT_PASS_RATE,
+        classes: Collection[object] | None = None,
+    ) -> Iterator[Prediction]:
+        """Do as `predict` does, lazily, in memory that doesn't grow with the number of images."""
+        chosen = None if classes is None else set(map(class_name, [classes] if isinstance(classes, str) else classes))
+        question = Question(top, pass_rate, chosen)
+        self.predictor.columns(chosen)  # A wrong name fails now, not at the first answer.
+        return (prediction for _, prediction in self.answers(self.embedder.stream(items_of(images)), question))
+
+    def answers(self, results: Iterable[Embedded], question: Question) -> Iterator[tuple[Embedded, Prediction]]:
+        """Pair embedded images with their predictions."""
+        predictor = self.predictor
+        for batch in batches(results, BATCH):
+            features = [result.features for result in batch if result.features is not None]
+            with blas_threads(1):
+                found = iter(predictor.predict(np.stack(features), question) if features else ())
+            for result in batch:
+                answer = next(found) if result.error is None else Prediction(error=result.error)
+                yield result, replace(answer, path=result.item.path, box=result.item.box)
+
+    def evaluate(
+        self, images: Images, labels: Iterable[object] | None = None, *, pass_rate: float = DEFAULT_PASS_RATE
+    ) -> Evaluation:
+        """Measure the model on a folder or manifest, or on images and their labels."""
+        items, skipped = labelled_items(images, labels), list[Skipped]()
+        if not any(item.label in self.predictor.labels for item in items):
+            raise ClassrepError(
+                f"No class of the test images (such as {items[0].label!r}) is in the model (which has "
+                f"{self.predictor.labels[0]!r}). Classes match by name: rename the folders or the classes."
+            )
+        results = every_class(readable(self.embedder.stream(items), skipped), items)
+        judged, ids = [], []
+        for result, prediction in self.answers(results, Question(5, pass_rate)):
+            judged.append(Judged(str(result.item.label), prediction))
+            ids.append(result.id)
+        seen = None if self._bank is None else int(self._bank.holds(np.array(ids, np.uint64)).sum())
+        return replace(summarise(judged, self._counts), seen_in_training=seen, skipped=skipped)
+
+    def embed(self, images: Images) -> Embeddings:
+        """Give images' features in this model's feature space."""
+        return embed_with(self.embedder, images)
+
+    def info(self) -> dict[str, Any]:
+        """Describe the model, as `classrep info --json` does."""
+        summary = {
+            "format_version": container.FORMAT_VERSION,
+            "kind": "representatives",
+            "classes": self.classes,
+            "images": sum(self._counts.values()),
+            "head": self.head,
+            "feature_space": self.space.to_dict(),
+            "parameters": self.space.parameters,
+        }
+        return summary | (self.predictor.summary() if self._counts else {"calibrated": False})
+
+    def __repr__(self) -> str:
+        return f"<Classifier of {len(self._counts)} classes on {self.space}>"
+
+    def _change(self, bank: Bank, change: Change) -> Change:
+        self.bank, self.last_change = bank, change
+        return change
+
+
+def _row(result: Embedded) -> Row:
+    assert result.features is not None
+    return Row(result.item.label or "", result.id, result.features, group_id(result.item.group))

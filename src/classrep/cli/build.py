@@ -1,0 +1,137 @@
+"""Commands that make or change a model."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from classrep.cli import options as o
+from classrep.cli.reports import print_change, print_outlook
+from classrep.cli.terminal import say
+from classrep.errors import ClassrepError
+from classrep.files import back_up, check_output, locked
+
+
+def fit(
+    data: o.Data,
+    output: o.Output,
+    backbone: o.Backbone = None,
+    size: o.Size = None,
+    head: o.Head = None,
+    force: o.Force = False,
+    no_cache: o.NoCache = False,
+    threads: o.Threads = None,
+    device: o.Device = "cpu",
+    weights: o.WeightsFolder = None,
+    strict: o.Strict = False,
+) -> None:
+    """Build a model from labelled images."""
+    from classrep.classifier import Classifier
+    from classrep.images.find import labelled
+
+    check_output(output, force=force)
+    items = labelled(data)
+    with o.running(items, no_cache, threads, device, weights, strict) as settings:
+        model = Classifier(backbone or "default", size=size, head=head, settings=settings).fit(items)
+    model.save(output, overwrite=force)
+    print_change(model.last_change)
+    print_outlook(output, model.info())
+
+
+def add(
+    model_file: o.Model,
+    data: Annotated[
+        list[str],
+        Argument(metavar="DATA...", help="Class folders' parent or a CSV; with --label, any images."),
+    ],
+    label: Annotated[str | None, Option(metavar="NAME", help="Put all the images in this class.")] = None,
+    move: Annotated[bool, Option("--move", help="Take the images out of other classes that hold them.")] = False,
+    no_cache: o.NoCache = False,
+    threads: o.Threads = None,
+    device: o.Device = "cpu",
+    weights: o.WeightsFolder = None,
+    strict: o.Strict = False,
+) -> None:
+    """Add classes or images to a model."""
+    from classrep.classifier import Classifier
+    from classrep.images.find import labelled
+
+    items = [item for source in data for item in labelled(source, label=label)]
+    with (
+        o.running(items, no_cache, threads, device, weights, strict) as settings,
+        Classifier.edit(model_file, settings=settings) as model,
+    ):
+        change = model.add(items, move=move)
+    print_change(change)
+    print_outlook(model_file, model.info())
+
+
+def remove(
+    model_file: o.Model,
+    names: Annotated[list[str], Argument(metavar="CLASS... | --images PATH...", help="What to remove.")],
+    images: Annotated[bool, Option("--images", help="Remove these images, rather than whole classes.")] = False,
+    no_cache: o.NoCache = False,
+    threads: o.Threads = None,
+    device: o.Device = "cpu",
+    weights: o.WeightsFolder = None,
+    strict: o.Strict = False,
+) -> None:
+    """Remove classes or images from a model, keeping a backup of it."""
+    from classrep.classifier import Classifier
+
+    with (
+        o.running(None, no_cache, threads, device, weights, strict) as settings,
+        Classifier.edit(model_file, settings=settings) as model,
+    ):
+        change = model.remove(images=names) if images else model.remove(*names)
+        if not model.classes:
+            raise ClassrepError("That would leave the model with no class. Delete the file instead.")
+        backup = back_up(model_file)
+    print_change(change)
+    print_outlook(model_file, model.info())
+    say(f"The model as it was is in {backup}.")
+
+
+def rename(
+    model_file: o.Model,
+    old: Annotated[str, Argument(metavar="OLD", help="The class's name.")],
+    new: Annotated[str, Argument(metavar="NEW", help="Its new name.")],
+    merge: Annotated[bool, Option("--merge", help="Join it to NEW, if that is a class. Keeps a backup.")] = False,
+) -> None:
+    """Rename a class."""
+    from classrep.classifier import Classifier
+
+    with Classifier.edit(model_file) as model:
+        model.rename(old, new, merge=merge)
+        backup = back_up(model_file) if merge else None
+    say(f"Renamed {old} to {new}." + (f" The model as it was is in {backup}." if backup else ""))
+
+
+def merge(
+    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Two or more models of one feature space.")],
+    output: o.Output,
+    head: o.Head = None,
+    force: o.Force = False,
+) -> None:
+    """Join models. Classes of the same name become one."""
+    from classrep.classifier import Classifier
+
+    if len(models) < 2:
+        raise ClassrepError("Only one model was given. Name two or more.")
+    check_output(output, force=force)
+    # The output may be one of the inputs, so it is locked before any is read.
+    with locked(output):
+        first = Classifier.load(models[0])
+        merged = Classifier(first.space, head=head or first.head).merge(first)
+        for path in models[1:]:
+            other = Classifier.load(path)
+            try:
+                merged.merge(other)
+            except ClassrepError as error:
+                raise ClassrepError(f"Can't merge {path} with {models[0]}. {error}") from None
+            if head is None and other.head != first.head:
+                raise ClassrepError(f"{models[0]} has the {first.head} head and {path} has not. Choose with --head.")
+        merged.save(output, overwrite=force)
+    print_outlook(output, merged.info())

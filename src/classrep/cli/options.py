@@ -1,0 +1,49 @@
+"""Arguments and options that several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sized
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from classrep.cli.terminal import progress_bar
+
+if TYPE_CHECKING:
+    from classrep.features.embedder import Settings
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
+Data = Annotated[str, Argument(metavar="DATA", help="A folder of class folders, or a CSV of path and label.")]
+Paths = Annotated[list[str], Argument(metavar="PATH...", help="Images, folders or CSV manifests.")]
+Output = Annotated[Path, Option("--output", "-o", help="The file to write.")]
+Force = Annotated[bool, Option("--force", help="Replace the output file if it exists.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+PassRate = Annotated[float, Option(help="The share of known classes' images that aren't called unknown.")]
+
+Backbone = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="default, fast, best or dinov2. Repeat it to join networks."),
+]
+Size = Annotated[int | None, Option(metavar="PX", help="The networks' input size. Larger is slower.")]
+Head = Annotated[str | None, Option(metavar="NAME", help="whitened or cosine.")]
+
+NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write the feature cache.")]
+Threads = Annotated[int | None, Option(help="How many cores to use. By default, all that are allowed.")]
+Device = Annotated[str, Option(metavar="NAME", help="Where the networks run.")]
+WeightsFolder = Annotated[
+    Path | None, Option("--weights", metavar="DIR", help="Take weights from this folder, not from the hub.")
+]
+Strict = Annotated[bool, Option("--strict", help="Make an unreadable image an error.")]
+
+
+@contextmanager
+def running(
+    images: Sized | None, no_cache: bool, threads: int | None, device: str, weights: Path | None, strict: bool
+) -> Iterator[Settings]:
+    """Give the settings for a run over `images`, with a progress bar while it lasts."""
+    from classrep.features.embedder import Settings
+
+    with progress_bar(len(images) if images else None) as advance:
+        yield Settings(threads, not no_cache, device, weights, strict, advance)

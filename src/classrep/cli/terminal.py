@@ -1,0 +1,80 @@
+"""Text for people: tables on stdout; notes and progress on stderr. Users' text is never taken for markup."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
+
+# Control characters, direction overrides, and the stand-ins for bytes of a file name that aren't UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# A table's columns are sized on this many rows, so that the rest can stream.
+_SIZING_ROWS = 200
+
+
+def plain(text: object) -> str:
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def say(text: str = "") -> None:
+    print(plain(text))
+
+
+def note(text: str) -> None:
+    print(plain(text), file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def percent(rate: float | None) -> str:
+    return "-" if rate is None else f"{rate:.1%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
+    """Print aligned columns, of which the first `left` are text and the rest numbers. Nothing is cut short."""
+    from rich.cells import cell_len
+
+    lines = ([plain(cell) for cell in row] for row in chain([header], rows))
+    first = list(islice(lines, _SIZING_ROWS))
+    widths = [max(map(cell_len, column)) for column in zip(*first, strict=True)]
+    for line in chain(first, lines):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = [cell + gaps[index] if index < left else gaps[index] + cell for index, cell in enumerate(line)]
+        print("  ".join(cells).rstrip())
+
+
+@contextmanager
+def progress_bar(total: int | None) -> Iterator[Callable[[int], None] | None]:
+    """Give the function that advances a bar, or None when stderr is no terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    columns = ("Images", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    console = Console(stderr=True, soft_wrap=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda done: bar.advance(task, done)
+
+
+class _NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+def show_logs() -> None:
+    logger = logging.getLogger("classrep")
+    logger.handlers, logger.propagate = [_NoteHandler()], False
+    logger.setLevel(logging.INFO)

@@ -1,0 +1,146 @@
+"""Commands that use a model, or need none."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from classrep.cli import options as o
+from classrep.cli.predictions import print_predictions
+from classrep.cli.reports import print_evaluation, print_info, print_skipped
+from classrep.cli.terminal import counted, note, print_json, say
+from classrep.errors import ClassrepError
+from classrep.files import check_output, replacing
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    jsonl = "jsonl"
+
+
+def predict(
+    model_file: o.Model,
+    paths: o.Paths,
+    top: Annotated[int | None, Option(metavar="K", help="How many classes to list: 1, or 5 in jsonl.")] = None,
+    pass_rate: o.PassRate = 0.95,
+    style: Annotated[Format, Option("--format", help="How to print the answers.")] = Format.table,
+    only: Annotated[
+        list[str] | None, Option("--class", metavar="NAME", help="Answer only with this class. Repeat it.")
+    ] = None,
+    no_cache: o.NoCache = False,
+    threads: o.Threads = None,
+    device: o.Device = "cpu",
+    weights: o.WeightsFolder = None,
+    strict: o.Strict = False,
+) -> None:
+    """Classify images."""
+    from classrep.classifier import Classifier
+    from classrep.images.find import unlabelled
+    from classrep.model.calibration import UNCALIBRATED
+
+    if top is None:
+        top = 5 if style == Format.jsonl else 1
+    items = list(unlabelled(paths))
+    with o.running(items, no_cache, threads, device, weights, strict) as settings:
+        model = Classifier.load(model_file, settings=settings, editable=False)
+        predictions = model.predict_stream(items, top=top, pass_rate=pass_rate, classes=only)
+        if model.predictor.calibration is None:
+            note(UNCALIBRATED)
+        listed = min(top, len(set(only or model.classes)))
+        failures = print_predictions(predictions, style, listed, any(item.box for item in items))
+    print_skipped(failures)
+    if failures == len(items):
+        raise Exit(1)
+
+
+def evaluate(
+    model_file: o.Model,
+    data: o.Data,
+    as_json: o.Json = False,
+    pass_rate: o.PassRate = 0.95,
+    no_cache: o.NoCache = False,
+    threads: o.Threads = None,
+    device: o.Device = "cpu",
+    weights: o.WeightsFolder = None,
+    strict: o.Strict = False,
+) -> None:
+    """Measure a model on labelled images."""
+    from classrep.classifier import Classifier
+    from classrep.images.find import labelled
+
+    items = labelled(data)
+    with o.running(items, no_cache, threads, device, weights, strict) as settings:
+        evaluation = Classifier.load(model_file, settings=settings).evaluate(items, pass_rate=pass_rate)
+    print_skipped(len(evaluation.skipped))
+    if as_json:
+        print_json(evaluation.to_dict())
+    else:
+        print_evaluation(evaluation)
+
+
+def info(model_file: o.Model, as_json: o.Json = False) -> None:
+    """Describe a model."""
+    from classrep.classifier import Classifier
+
+    model = Classifier.load(model_file, editable=False)
+    if as_json:
+        print_json(model.info())
+    else:
+        print_info(model_file, model.info(), str(model.space))
+
+
+def embed(
+    paths: o.Paths,
+    output: o.Output,
+    backbone: o.Backbone = None,
+    size: o.Size = None,
+    force: o.Force = False,
+    no_cache: o.NoCache = False,
+    threads: o.Threads = None,
+    device: o.Device = "cpu",
+    weights: o.WeightsFolder = None,
+    strict: o.Strict = False,
+) -> None:
+    """Write images' features to an .npz file, as the arrays `paths` and `features`."""
+    import numpy as np
+
+    from classrep import embedding
+    from classrep.images.find import unlabelled
+
+    check_output(output, force=force)
+    items = list(unlabelled(paths))
+    with o.running(items, no_cache, threads, device, weights, strict) as settings:
+        result = embedding.embed(items, backbone=backbone or "default", size=size, settings=settings)
+    print_skipped(len(result.skipped))
+    if not result.paths:
+        raise ClassrepError("No image could be read, so nothing was written.")
+    check_output(output, force=force)
+    with replacing(output) as stream:
+        np.savez(stream, paths=np.array(result.paths, str), features=result.features)
+    say(f"Wrote {output}: {counted(len(result.paths), 'image')}, {result.features.shape[1]:,} features each.")
+
+
+def demo(
+    keep: Annotated[Path | None, Option(metavar="DIR", help="Keep the pictures and the model here.")] = None,
+    no_cache: o.NoCache = False,
+    threads: o.Threads = None,
+    device: o.Device = "cpu",
+    weights: o.WeightsFolder = None,
+) -> None:
+    """Fit, predict, meet an unknown and add a class, on drawn pictures."""
+    from dataclasses import replace
+
+    from classrep import tour
+
+    with o.running(None, no_cache, threads, device, weights, strict=True) as settings:
+        steps = tour.demo(keep, settings=settings)
+    for step in steps:
+        say(step.story)
+        say()
+        print_predictions([replace(p, path=Path(str(p.path)).name) for p in step.predictions], "table")
+        say()
+    say("Now try your own: classrep fit FOLDER_OF_CLASS_FOLDERS -o model.crl")

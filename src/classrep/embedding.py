@@ -1,0 +1,152 @@
+"""From what a user passes to features: the glue that `embed` and `Classifier` share."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from PIL import Image
+
+from classrep.errors import ClassrepError
+from classrep.features.embedder import Embedded, Embedder, Settings
+from classrep.features.presets import resolve
+from classrep.features.space import FeatureSpace
+from classrep.images.find import labelled, unlabelled
+from classrep.images.item import ImageLike, Item, class_name
+from classrep.model.evaluation import Skipped
+from classrep.model.layout import Block
+
+Images: TypeAlias = ImageLike | Item | Iterable[ImageLike | Item]
+Backbone: TypeAlias = str | Sequence[str] | FeatureSpace
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Embeddings:
+    """One fp32 row of `features` for each readable image. A path is None for an image held in memory."""
+
+    paths: list[str | None]
+    features: np.ndarray
+    skipped: list[Skipped]
+
+
+def embed(
+    images: Images,
+    *,
+    backbone: Backbone = "default",
+    size: int | None = None,
+    settings: Settings | None = None,
+) -> Embeddings:
+    """Give the features of images, folders or manifests."""
+    return embed_with(Embedder(feature_space(backbone, size), settings or Settings()), images)
+
+
+def embed_with(embedder: Embedder, images: Images) -> Embeddings:
+    skipped: list[Skipped] = []
+    results = list(readable(embedder.stream(items_of(images)), skipped))
+    features = np.array([result.features for result in results], np.float32).reshape(-1, embedder.space.width)
+    return Embeddings([result.item.path for result in results], features, skipped)
+
+
+def feature_space(backbone: Backbone, size: int | None) -> FeatureSpace:
+    if not isinstance(backbone, FeatureSpace):
+        return resolve(backbone, size=size)
+    if size is not None:
+        raise ClassrepError("A FeatureSpace already has its size. Leave `size` out.")
+    return backbone
+
+
+def blocks_of(space: FeatureSpace) -> list[Block]:
+    return [
+        Block(tap.shape, tap.pool, tap.window or 1) if tap.pools_late else Block((tap.width,)) for tap in space.taps
+    ]
+
+
+def items_of(images: Images) -> Iterator[Item]:
+    """Take one image or many, expanding folders and manifests."""
+    return unlabelled(_each(images))
+
+
+def labelled_items(
+    images: Images,
+    labels: Iterable[object] | None,
+    *,
+    label: object = None,
+    groups: Iterable[object] | None = None,
+) -> list[Item]:
+    """Pair images with one label each, or give them all one `label`, or take the labels that they carry."""
+    if isinstance(labels, str):
+        labels, label = None, labels
+    if labels is not None and label is not None:
+        raise ClassrepError("Both `labels` and `label` were given. Give one label an image, or one for all.")
+    sources = list(_each(images))
+    names = [label] * len(sources) if labels is None else list(labels)
+    units = [None] * len(sources) if groups is None else list(groups)
+    for what, values in (("labels", names), ("groups", units)):
+        if len(values) != len(sources):
+            raise ClassrepError(f"There are {len(sources)} images but {len(values)} {what}. Give one for each.")
+    items = []
+    for source, name, group in zip(sources, names, units, strict=True):
+        if name is None and labels is None and isinstance(source, str | os.PathLike):
+            found: Iterable[Item] = labelled(source)
+        else:
+            found = unlabelled([source])
+        for item in found:
+            chosen = item.label if _is_missing(name) else name
+            if chosen is None:
+                raise ClassrepError(f"{item.path or 'An image'} has no label. Give it one.")
+            items.append(
+                replace(item, label=class_name(chosen), group=item.group if _is_missing(group) else str(group))
+            )
+    if not items:
+        raise ClassrepError("No images were given. Pass at least one.")
+    return items
+
+
+def readable(results: Iterable[Embedded], skipped: list[Skipped]) -> Iterator[Embedded]:
+    """Pass on the images that have features, and name the others."""
+    for result in results:
+        if result.error is None:
+            yield result
+        else:
+            skipped.append(Skipped(result.item.path, result.error))
+            log.warning("Skipped %s: %s.", result.item.path or "an image", result.error.rstrip("."))
+
+
+def every_class(results: Iterable[Embedded], items: Sequence[Item]) -> Iterator[Embedded]:
+    """Pass results on, then fail if some class of `items` had none."""
+    empty = {item.label for item in items}
+    for result in results:
+        empty.discard(result.item.label)
+        yield result
+    if empty:
+        names = ", ".join(sorted(map(repr, empty)))
+        raise ClassrepError(f"No image of {names} could be read. Give each class a readable image, or leave it out.")
+
+
+def batches(values: Iterable[T], size: int) -> Iterator[list[T]]:
+    values = iter(values)
+    while batch := list(islice(values, size)):
+        yield batch
+
+
+def _is_missing(value: object) -> bool:
+    """Data frames mark an empty cell with NaN."""
+    return value is None or (isinstance(value, float | np.floating) and bool(np.isnan(value)))
+
+
+def _each(images: Any) -> Iterable[Any]:
+    if isinstance(images, np.ndarray) and images.dtype.kind in "biuf":
+        is_stack = images.ndim == 4 or (images.ndim == 3 and min(images.shape[0], images.shape[2]) > 4)
+        return images if is_stack else [images]
+    if isinstance(images, str | os.PathLike | bytes | bytearray | memoryview | Image.Image | Item):
+        return [images]
+    if not isinstance(images, Iterable):
+        raise ClassrepError(f"{images!r} isn't an image. Pass paths, bytes, PIL images or arrays.")
+    return images

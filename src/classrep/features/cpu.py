@@ -1,0 +1,45 @@
+"""Run a feature space on the CPU with ONNX Runtime."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from classrep.features.graphs import GRAPH_VERSION, network_graph
+from classrep.features.space import FeatureSpace
+from classrep.files import PathLike
+
+
+class CpuRunner:
+    """Embeds one image a call, from any number of threads.
+
+    Dynamic int8 scales are set per call, so a batch would make an image's features depend on its neighbours.
+    """
+
+    def __init__(self, space: FeatureSpace, *, int8: bool = True, weights: PathLike | None = None) -> None:
+        self.space, self.int8, self.weights = space, int8, weights
+        self.name = f"cpu-{'int8' if int8 else 'fp32'}-{GRAPH_VERSION}"
+        self._sessions: dict[int, list[Any]] = {}
+        self._lock = threading.Lock()
+
+    def graphs(self) -> list[bytes]:
+        return [network_graph(network, int8=self.int8, weights=self.weights) for network in self.space.networks]
+
+    def run(self, pixels: Mapping[int, np.ndarray], *, threads: int = 1) -> np.ndarray:
+        """Turn one image, given at each size that the networks take, into a feature vector."""
+        blocks = [
+            session.run(["features"], {"pixels": pixels[network.size]})[0][0]
+            for network, session in zip(self.space.networks, self._open(threads), strict=True)
+        ]
+        return np.concatenate(blocks)
+
+    def _open(self, threads: int) -> list[Any]:
+        with self._lock:
+            if threads not in self._sessions:
+                from classrep.features.runtime import open_session
+
+                self._sessions[threads] = [open_session(graph, threads=threads) for graph in self.graphs()]
+            return self._sessions[threads]

@@ -1,0 +1,62 @@
+"""Find a network's weights: in a folder that the user names, or on the hub at the pinned revision."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+from pathlib import Path
+
+from classrep.errors import ClassrepError
+from classrep.features.space import Weights
+from classrep.files import PathLike
+
+FILE_NAME = "model.safetensors"
+log = logging.getLogger(__name__)
+
+
+def weights_file(weights: Weights, folder: PathLike | None = None) -> Path:
+    """Give the safetensors file with the right digest. With a folder (or CLASSREP_WEIGHTS), look only there."""
+    folder = folder or os.environ.get("CLASSREP_WEIGHTS")
+    if folder:
+        for candidate in sorted(Path(folder).rglob("*.safetensors")):
+            if file_digest(candidate) == weights.sha256:
+                return candidate
+        raise ClassrepError(
+            f"No .safetensors file under {folder} holds the weights of {weights.repo} "
+            f"(SHA-256 {weights.sha256}). Copy {_address(weights)} there."
+        )
+    assert weights.repo is not None
+    path = download(weights.repo, weights.revision)
+    if file_digest(path) != weights.sha256:
+        raise ClassrepError(f"{path.resolve()} is damaged: its SHA-256 is wrong. Delete it and run again.")
+    return path
+
+
+def download(repo: str, revision: str | None) -> Path:
+    """Give a repository's weights from the hub's cache, asking the hub only if they aren't there."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(repo, FILE_NAME, revision=revision)
+    if isinstance(cached, str):
+        return Path(cached)
+    log.info("Downloading %s. This happens once.", repo)
+    try:
+        return Path(hf_hub_download(repo, FILE_NAME, revision=revision))
+    except Exception as error:
+        # The hub client lets through the errors of whichever HTTP library it uses.
+        cause = str(error).strip().partition("\n")[0]
+        raise ClassrepError(
+            f"Can't download {repo} ({cause}). Connect to the internet, or copy "
+            f"{_address(Weights('', repo, revision))} into a folder and pass it as --weights."
+        ) from error
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _address(weights: Weights) -> str:
+    return f"https://huggingface.co/{weights.repo}/resolve/{weights.revision or 'main'}/{FILE_NAME}"

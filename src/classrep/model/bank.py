@@ -1,0 +1,132 @@
+"""Bank: the representatives of a model's classes, by name. Every change gives a new bank."""
+
+from __future__ import annotations
+
+import difflib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from classrep.errors import ClassrepError
+from classrep.model.representative import NO_GROUP, Representative
+
+# Rows are summed in batches of about this many values, so that memory doesn't grow with their number.
+BATCH_VALUES = 2**24
+
+
+class Row(NamedTuple):
+    """One labelled image."""
+
+    label: str
+    id: int
+    features: np.ndarray
+    group: int = NO_GROUP
+
+
+@dataclass(frozen=True, eq=False)
+class Bank:
+    width: int
+    classes: Mapping[str, Representative] = field(default_factory=dict)
+
+    @property
+    def labels(self) -> list[str]:
+        return sorted(self.classes)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {label: self.classes[label].count for label in self.labels}
+
+    @property
+    def images(self) -> int:
+        return sum(each.count for each in self.classes.values())
+
+    def add(self, rows: Iterable[Row]) -> Bank:
+        classes, rows = dict(self.classes), iter(rows)
+        while batch := list(islice(rows, max(1, BATCH_VALUES // self.width))):
+            by_label = defaultdict(list)
+            for row in batch:
+                by_label[row.label].append(row)
+            for label, own in by_label.items():
+                classes[label] = classes.get(label, Representative.empty(self.width)).add(
+                    np.array([row.id for row in own], np.uint64),
+                    np.stack([row.features for row in own]),
+                    np.array([row.group for row in own], np.uint64),
+                )
+        return Bank(self.width, classes)
+
+    def remove_images(self, rows: Collection[Row]) -> Bank:
+        """Subtract images from every class that holds them. The rows' labels are ignored."""
+        return self._subtract(rows, {})
+
+    def move(self, rows: Collection[Row]) -> Bank:
+        """Subtract images from every class but the ones that the rows name."""
+        spare = defaultdict(list)
+        for row in rows:
+            spare[row.label].append(row.id)
+        return self._subtract(rows, spare)
+
+    def _subtract(self, rows: Collection[Row], spare: Mapping[str, Collection[int]]) -> Bank:
+        if not rows:
+            return self
+        ids, features = (
+            np.array([row.id for row in rows], np.uint64),
+            np.stack([row.features for row in rows]),
+        )
+        classes = dict(self.classes)
+        for label, representative in self.classes.items():
+            leaving = representative.holds(ids)
+            if label in spare:
+                leaving &= ~np.isin(ids, np.fromiter(spare[label], np.uint64))
+            if leaving.any():
+                classes[label] = representative.remove(ids[leaving], features[leaving])
+                if not classes[label].count:
+                    raise ClassrepError(
+                        f"That would leave the class {label!r} with no image. Remove the class by its name."
+                    )
+        return Bank(self.width, classes)
+
+    def remove(self, labels: Collection[str]) -> Bank:
+        require_classes(labels, self.classes)
+        return Bank(self.width, {label: kept for label, kept in self.classes.items() if label not in labels})
+
+    def rename(self, old: str, new: str, *, merge: bool = False) -> Bank:
+        require_classes([old], self.classes)
+        if new != old and new in self.classes and not merge:
+            raise ClassrepError(f"There is already a class {new!r}. Choose another name, or pass --merge to join them.")
+        return self.remove([old]).merge(Bank(self.width, {new: self.classes[old]}))
+
+    def merge(self, other: Bank) -> Bank:
+        """Join two banks; classes of the same name become one."""
+        classes = dict(self.classes)
+        for label, theirs in other.classes.items():
+            try:
+                classes[label] = classes[label].merge(theirs) if label in classes else theirs
+            except ClassrepError as error:
+                raise ClassrepError(
+                    f"Can't merge the class {label!r} exactly: {error}. "
+                    "Use `add` with one side's images, which skips those already held."
+                ) from None
+        return Bank(self.width, classes)
+
+    def holds(self, ids: np.ndarray) -> np.ndarray:
+        return np.isin(ids, self._ids())
+
+    def contested(self) -> np.ndarray:
+        """Give the ids of images that more than one class holds."""
+        ids, counts = np.unique(self._ids(), return_counts=True)
+        return ids[counts > 1]
+
+    def _ids(self) -> np.ndarray:
+        return np.concatenate([np.zeros(0, np.uint64), *(each.ids for each in self.classes.values())])
+
+
+def require_classes(labels: Iterable[str], known: Collection[str]) -> None:
+    for label in labels:
+        if label not in known:
+            closest = difflib.get_close_matches(label, known, n=10, cutoff=0)
+            listing = "Its classes are" if len(closest) == len(known) else "The closest names are"
+            raise ClassrepError(f"The model has no class {label!r}. {listing}: {', '.join(closest)}.")
