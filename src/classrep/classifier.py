@@ -38,7 +38,7 @@ from classrep.model.file import Stored, read_model, write_model
 from classrep.model.head import check_head
 from classrep.model.predictor import Prediction, Predictor, Question
 from classrep.model.representative import group_id
-from classrep.threads import blas_threads
+from classrep.threads import serial_blas
 
 BATCH = 64
 log = logging.getLogger(__name__)
@@ -161,8 +161,7 @@ class Classifier:
     def predictor(self) -> Predictor:
         """The head and its calibration, derived on first use after a change."""
         if self._predictor is None:
-            with blas_threads(self.embedder.threads):
-                self._predictor = Predictor.derive(self.bank, blocks_of(self.space), self.head)
+            self._predictor = Predictor.derive(self.bank, blocks_of(self.space), self.head, self.embedder.threads)
         return self._predictor
 
     def fit(
@@ -283,7 +282,7 @@ class Classifier:
         predictor = self.predictor
         for batch in batches(results, BATCH):
             features = [result.features for result in batch if result.features is not None]
-            with blas_threads(1):
+            with serial_blas():
                 found = iter(predictor.predict(np.stack(features), question) if features else ())
             for result in batch:
                 answer = next(found) if result.error is None else Prediction(error=result.error)

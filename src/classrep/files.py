@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import glob
 import logging
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -26,7 +27,7 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     target = Path(path).resolve()
     try:
         # A folder of its own lets the new file take the umask's permissions, and stay private until whole.
-        with tempfile.TemporaryDirectory(prefix=".classrep-", dir=target.parent) as folder:
+        with tempfile.TemporaryDirectory(prefix=_draft_prefix(target), dir=target.parent) as folder:
             draft = Path(folder, target.name)
             with draft.open("wb") as stream:
                 yield stream
@@ -56,8 +57,14 @@ def locked(path: PathLike) -> Iterator[None]:
     except OSError as error:
         raise _cannot_write(path, error) from error
     try:
+        for leftover in target.parent.glob(f"{glob.escape(_draft_prefix(target))}*"):
+            shutil.rmtree(leftover, ignore_errors=True)  # From a writer that was killed.
         yield
     finally:
+        if lock.lock_counter == 1:
+            # Safe while it is held: a waiter that then locks the deleted file notices, and starts again.
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
         lock.release()
 
 
@@ -93,6 +100,10 @@ def cache_folder(name: str) -> Path:
     folder = Path(os.environ.get("CLASSREP_CACHE_DIR") or user_cache_dir("classrep"), name)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def _draft_prefix(target: Path) -> str:
+    return f".{target.name}.draft-"
 
 
 def _sync_folder(folder: Path) -> None:

@@ -1,15 +1,22 @@
-"""How many threads to use, and keeping NumPy's own pool within that."""
+"""How many threads to use, and how to keep them all busy."""
 
 from __future__ import annotations
 
+import sys
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from classrep.errors import ClassrepError
+
+In = TypeVar("In")
+Out = TypeVar("Out")
 
 _lock = threading.Lock()
 _users = 0
@@ -27,16 +34,31 @@ def thread_count(requested: int | None = None) -> int:
     return requested
 
 
+def ordered_map(function: Callable[[In], Out], values: Iterable[In], threads: int) -> Iterator[Out]:
+    """Map on a pool of threads, reading only a little ahead of the consumer."""
+    running: deque[Future[Out]] = deque()
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="classrep")
+    try:
+        for value in values:
+            running.append(pool.submit(function, value))
+            if len(running) >= 8 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 @contextmanager
-def blas_threads(count: int) -> Iterator[None]:
-    """Limit matrix products to `count` threads; idle BLAS threads spin, and would starve the networks.
+def serial_blas() -> Iterator[None]:
+    """Keep each matrix product on its caller's thread. Idle BLAS threads spin, and starve all other work.
 
     The limit is one per process, so of overlapping callers the first sets it and the last lifts it.
     """
     global _users, _restore
     with _lock:
         if _users == 0:
-            _restore = _controller().limit(limits=count, user_api="blas")
+            _restore = _controller("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
         _users += 1
     try:
         yield
@@ -48,5 +70,6 @@ def blas_threads(count: int) -> Iterator[None]:
 
 
 @cache
-def _controller() -> ThreadpoolController:
+def _controller(with_scipy: bool) -> ThreadpoolController:
+    """SciPy brings a second BLAS, which a controller sees only if it is already loaded."""
     return ThreadpoolController()

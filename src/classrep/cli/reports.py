@@ -24,13 +24,11 @@ def print_skipped(count: int) -> None:
 
 def print_change(change: Change) -> None:
     print_skipped(len(change.skipped))
-    parts = [f"Added {counted(change.added, 'image')}."] if change.added or not change.removed else []
+    parts = [f"Added {counted(change.added, 'image')}."] if change.added else []
     if change.removed:
-        parts.append(f"{'Moved' if change.added else 'Removed'} {counted(change.removed, 'image')}.")
+        parts.append(f"Took {counted(change.removed, 'image')} out of their classes.")
     if change.unchanged:
-        parts.append(
-            f"{change.unchanged:,} changed nothing, as {'already' if change.added or not change.removed else 'not'} held."
-        )
+        parts.append(f"{counted(change.unchanged, 'image')} needed no change.")
     say(" ".join(parts))
 
 

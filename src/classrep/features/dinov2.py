@@ -14,6 +14,8 @@ from classrep.features.space import Network
 
 HEAD_WIDTH = 64
 TRAINED_TOKENS = 257
+# In these blocks a few tokens reach huge values, and an int8 scale that fits them erases all the others.
+OUTLIER_BLOCKS = {"dinov2-base": (8,)}
 
 
 def attention_scale(size: int) -> float:
@@ -45,7 +47,8 @@ def dinov2_maps(
         prefix = f"encoder.layer.{block}."
         own = {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
         kept = 1 if block == last and (last, False) not in taps else count
-        tokens = _block(op, tokens, own, count, kept, attention_scale(network.size), int8)
+        outliers = block in OUTLIER_BLOCKS.get(network.name, ())
+        tokens = _block(op, tokens, own, count, kept, attention_scale(network.size), int8, outliers)
         after.append(tokens)
     maps = []
     for tap, (block, is_class) in zip(network.taps, taps, strict=True):
@@ -76,12 +79,19 @@ def _resample(positions: np.ndarray, side: int) -> np.ndarray:
 
 
 def _block(
-    op: Builder, tokens: str, own: Mapping[str, np.ndarray], count: int, kept: int, scale: float, int8: bool
+    op: Builder,
+    tokens: str,
+    own: Mapping[str, np.ndarray],
+    count: int,
+    kept: int,
+    scale: float,
+    int8: bool,
+    outliers: bool,
 ) -> str:
     """One transformer block over `count` tokens, of which the first `kept` come out."""
     width = len(own["norm1.bias"])
 
-    def linear(value: str, name: str, gain: np.ndarray) -> str:
+    def linear(value: str, name: str, gain: np.ndarray, int8: bool) -> str:
         return op.linear(value, own[f"{name}.weight"] * gain[:, None], own[f"{name}.bias"] * gain, int8=int8)
 
     weight, bias = (
@@ -98,9 +108,9 @@ def _block(
         queries, tokens = op.rows(queries, 0, kept, axis=1), op.rows(tokens, 0, kept)
     attention = op("Softmax", op("MatMul", queries, op("Transpose", keys, perm=[0, 2, 1])), axis=-1)
     mixed = op("Reshape", op("Transpose", op("MatMul", attention, values), perm=[1, 0, 2]), [kept, width])
-    tokens = op("Add", tokens, linear(mixed, "attention.output.dense", own["layer_scale1.lambda1"]))
+    tokens = op("Add", tokens, linear(mixed, "attention.output.dense", own["layer_scale1.lambda1"], int8))
     hidden = op.linear(_norm(op, tokens, own, "norm2"), own["mlp.fc1.weight"], own["mlp.fc1.bias"], int8=int8)
-    return op("Add", tokens, linear(op("Gelu", hidden), "mlp.fc2", own["layer_scale2.lambda1"]))
+    return op("Add", tokens, linear(op("Gelu", hidden), "mlp.fc2", own["layer_scale2.lambda1"], int8 and not outliers))
 
 
 def _norm(op: Builder, tokens: str, weights: Mapping[str, np.ndarray], name: str) -> str:

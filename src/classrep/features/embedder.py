@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -21,16 +18,13 @@ from classrep.files import PathLike
 from classrep.images.content import Content, read
 from classrep.images.decode import DECODER_VERSION, decode
 from classrep.images.item import Item
-from classrep.threads import thread_count
+from classrep.threads import ordered_map, thread_count
 
 # JPEG draft decoding stops at this multiple of the input size; nearer to it, features start to move.
 DRAFT_MARGIN = 2
 # More threads than this only get in each other's way on a single image.
 MAX_THREADS_AN_IMAGE = 8
 DEVICES = ("cpu",)
-
-In = TypeVar("In")
-Out = TypeVar("Out")
 
 
 @dataclass(frozen=True)
@@ -128,18 +122,3 @@ def as_stored(features: np.ndarray) -> np.ndarray:
     if not np.abs(features).max() <= np.finfo(np.float16).max:
         raise ClassrepError("The network gave values that are too large or not numbers. Tap another layer.")
     return features.astype(np.float16)
-
-
-def ordered_map(function: Callable[[In], Out], values: Iterable[In], threads: int) -> Iterator[Out]:
-    """Map on a pool of threads, reading only a little ahead of the consumer."""
-    running: deque[Future[Out]] = deque()
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="classrep")
-    try:
-        for value in values:
-            running.append(pool.submit(function, value))
-            if len(running) >= 8 * threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)

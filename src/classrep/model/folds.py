@@ -13,8 +13,11 @@ from classrep.model.matcher import top_classes
 from classrep.model.representative import Representative
 from classrep.model.samples import Samples, sum_by
 from classrep.model.whitening import unlearning, whiten
+from classrep.threads import ordered_map, serial_blas
 
 FOLDS = 10
+# Each fold at work holds its own copy of the means.
+MAX_THREADS = 4
 MAX_QUERIES = 5000
 # Classes further down than this hold too little probability to matter.
 MAX_RIVALS = 128
@@ -40,25 +43,31 @@ class HeldOut:
         return self.rivals[:, 0] == self.labels
 
 
-def fit_head(classes: Sequence[Representative], blocks: Sequence[Block], kind: str) -> tuple[HeadFit, HeldOut | None]:
-    """Derive a head and score it on folds. Classes keep their clusters only if the folds favour that.
+def fit_head(
+    classes: Sequence[Representative], blocks: Sequence[Block], kind: str, threads: int, *, limit: int = MAX_QUERIES
+) -> tuple[HeadFit, HeldOut | None]:
+    """Derive a head, and score up to `limit` samples on folds.
 
-    That also stops a knot of wrongly labelled images from becoming a mean of its own.
+    Classes keep their clusters only if the folds favour that, which also stops a knot of wrongly
+    labelled images from becoming a mean of its own.
     """
-    whitened = check_head(kind) == "whitened"
-    samples = Samples.of(classes, split=whitened)
-    plain = HeadFit(samples.unsplit(), blocks, whitened=whitened)
-    plain_held = hold_out(plain)
-    if len(samples.owner) > len(classes):
-        split = HeadFit(samples, blocks, whitened=whitened)
-        held = hold_out(split)
-        if not held or not plain_held or (~held.right).sum() <= SPLIT_ERROR_RATIO * (~plain_held.right).sum():
-            return split, held
+    import scipy.linalg  # noqa: F401  Loaded first, so that the limit on threads covers it.
+
+    whitened, threads = check_head(kind) == "whitened", min(threads, MAX_THREADS)
+    with serial_blas():
+        samples = Samples.of(classes, split=whitened, threads=threads)
+        plain = HeadFit(samples.unsplit(), blocks, whitened=whitened)
+        plain_held = _hold_out(plain, limit, threads)
+        if len(samples.owner) > len(classes):
+            split = HeadFit(samples, blocks, whitened=whitened)
+            held = _hold_out(split, limit, threads)
+            if not held or not plain_held or (~held.right).sum() <= SPLIT_ERROR_RATIO * (~plain_held.right).sum():
+                return split, held
     return plain, plain_held
 
 
-def hold_out(fit: HeadFit, *, limit: int = MAX_QUERIES) -> HeldOut | None:
-    """Score up to `limit` samples, each with its fold taken out of the means and the whitening.
+def _hold_out(fit: HeadFit, limit: int, threads: int) -> HeldOut | None:
+    """Score samples, each with its fold taken out of the means and the whitening.
 
     A sample whose whole class falls in its fold is left out. Gives None if that leaves none.
     """
@@ -66,11 +75,11 @@ def hold_out(fit: HeadFit, *, limit: int = MAX_QUERIES) -> HeldOut | None:
     queries = samples.spread(samples.labels, limit)
     fold = _assign_folds(samples, queries)
     means = fit.transform(samples.means())
-    parts = [
-        part
-        for number in np.unique(fold[queries])
-        for part in _score_fold(fit, means, fold == number, queries[fold[queries] == number])
-    ]
+
+    def score(number: int) -> list[tuple[np.ndarray, ...]]:
+        return list(_score_fold(fit, means, fold == number, queries[fold[queries] == number]))
+
+    parts = [part for each in ordered_map(score, np.unique(fold[queries]), threads) for part in each]
     return HeldOut(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
 
 

@@ -36,8 +36,8 @@ class Block:
 
 
 def split(features: np.ndarray, blocks: Sequence[Block]) -> Iterator[np.ndarray]:
-    """Give each block of (n, width) features, pooled, in fp32."""
-    start = 0
+    """Give each block of (n, width) features, pooled, in fp32 or better."""
+    start, precision = 0, np.result_type(features, np.float32)
     for block in blocks:
-        yield block.pooled(features[:, start : start + block.width].astype(np.float32, copy=False))
+        yield block.pooled(features[:, start : start + block.width].astype(precision, copy=False))
         start += block.width

@@ -15,6 +15,7 @@ from classrep.model.folds import fit_head
 from classrep.model.head import Head
 from classrep.model.layout import Block
 from classrep.model.matcher import top_classes
+from classrep.threads import thread_count
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,10 +80,10 @@ class Predictor:
     calibration: Calibration | None
 
     @classmethod
-    def derive(cls, bank: Bank, blocks: Sequence[Block], kind: str) -> Predictor:
+    def derive(cls, bank: Bank, blocks: Sequence[Block], kind: str, threads: int | None = None) -> Predictor:
         if not bank.classes:
             raise ClassrepError("The model has no classes yet. Add some images first.")
-        fit, held = fit_head([bank.classes[label] for label in bank.labels], blocks, kind)
+        fit, held = fit_head([bank.classes[label] for label in bank.labels], blocks, kind, thread_count(threads))
         return cls(tuple(bank.labels), fit.head, Calibration.fit(held, len(bank.classes)))
 
     def columns(self, classes: Collection[str] | None) -> np.ndarray:

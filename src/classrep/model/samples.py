@@ -9,6 +9,7 @@ import numpy as np
 
 from classrep.model.mixtures import find_clusters
 from classrep.model.representative import NO_GROUP, Representative
+from classrep.threads import ordered_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,15 +26,18 @@ class Samples:
     counts: np.ndarray  # (clusters,)
 
     @classmethod
-    def of(cls, classes: Sequence[Representative], *, split: bool) -> Samples:
-        clusters, sums, owner = [], [], list[int]()
-        for index, representative in enumerate(classes):
+    def of(cls, classes: Sequence[Representative], *, split: bool, threads: int) -> Samples:
+        def cluster_sums(representative: Representative) -> tuple[np.ndarray, np.ndarray]:
             rows = representative.sample.astype(np.float32)
             assignment = find_clusters(rows) if split else np.zeros(len(rows), np.intp)
-            count = int(assignment.max(initial=0)) + 1
+            members = np.arange(assignment.max(initial=0) + 1)[:, None] == assignment
+            return assignment, members.astype(np.float32) @ rows
+
+        clusters, sums, owner = [], [], list[int]()
+        for index, (assignment, own_sums) in enumerate(ordered_map(cluster_sums, classes, threads)):
             clusters.append(assignment + len(owner))
-            sums.append((np.arange(count)[:, None] == assignment).astype(np.float32) @ rows)
-            owner += [index] * count
+            sums.append(own_sums)
+            owner += [index] * len(own_sums)
         ids = np.concatenate([r.sample_ids for r in classes])
         groups = np.concatenate([r.sample_groups for r in classes])
         cluster = np.concatenate(clusters)

@@ -1,0 +1,74 @@
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import pytest
+from hypothesis import settings
+
+from classrep import Classifier
+from classrep.tour import draw
+
+settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_dir(tmp_path_factory):
+    """Keep the user's own cache out of the tests."""
+    folder = tmp_path_factory.mktemp("cache")
+    os.environ["CLASSREP_CACHE_DIR"] = str(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("CLASSREP_TEST_DATA"):
+        pytest.skip("needs real images: set CLASSREP_TEST_DATA")
+    return Path(os.environ["CLASSREP_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """Drawings: `train` has 8 each of house, star and target, `test` has 4, and `later` has 8 faces."""
+    root, chance = tmp_path_factory.mktemp("shapes"), random.Random(1)
+    known = ["house", "star", "target"]
+    for split, names, count in (("train", known, 8), ("test", known, 4), ("later", ["face"], 8)):
+        for name in names:
+            (root / split / name).mkdir(parents=True)
+            for number in range(count):
+                draw(name, chance).save(root / split / name / f"{number}.png")
+    return root
+
+
+@pytest.fixture(scope="session")
+def fitted(shapes, cache_dir):
+    return Classifier.from_folder(shapes / "train", backbone="fast")
+
+
+@pytest.fixture
+def model(fitted):
+    return fitted.copy()
+
+
+@pytest.fixture
+def model_file(model, tmp_path):
+    model.save(tmp_path / "m.crl")
+    return tmp_path / "m.crl"
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run the real command in a process of its own, and check its exit status."""
+
+    def run(*arguments, status=0, env=None, **options):
+        command = [sys.executable, "-m", "classrep", *map(str, arguments)]
+        result = subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), **options)
+        assert result.returncode == status, result.stderr
+        assert "Traceback" not in result.stderr
+        return result
+
+    return run

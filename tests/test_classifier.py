@@ -1,0 +1,142 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.metrics import precision_recall_fscore_support
+
+import classrep
+from classrep import Classifier, ClassrepError, Settings
+
+
+def test_it_classifies_and_flags_what_it_has_not_seen(model, shapes):
+    assert model.classes == {"house": 8, "star": 8, "target": 8}
+    assert model.evaluate(shapes / "test").top1 == 1
+    assert all(p.unknown for p in model.predict(shapes / "later"))
+    assert model.add(shapes / "later").added == 8
+    assert [p.label for p in model.predict(shapes / "later")] == ["face"] * 8
+
+
+def test_paths_bytes_images_and_arrays_get_one_answer(model, shapes):
+    path = shapes / "test" / "star" / "0.png"
+    forms = [path, str(path), path.read_bytes(), Image.open(path), np.asarray(Image.open(path))]
+    together = model.predict(forms)
+    alone = [model.predict(form)[0] for form in forms] + model.predict(np.stack([forms[-1]] * 2))
+    assert [p.path for p in together] == [str(path), str(path), None, None, None]
+    for prediction in together + alone:
+        assert prediction.label == "star"
+        assert prediction.confidence == pytest.approx(together[0].confidence, abs=1e-5)
+
+
+def test_fitting_lists_equals_fitting_the_folder(model, shapes):
+    paths = sorted((shapes / "train").glob("*/*"), reverse=True)
+    other = Classifier("fast").fit([path.read_bytes() for path in paths], [path.parent.name for path in paths])
+    assert other.predict(shapes / "test") == model.predict(shapes / "test")
+
+
+def test_changes_can_be_undone(model, shapes):
+    before = model.predict(shapes / "test")
+    model.add(shapes / "later" / "face", label="face")
+    model.add(shapes / "test" / "star" / "0.png", label="star")
+    assert model.remove("face", images=shapes / "test" / "star" / "0.png").removed == 9
+    assert model.add(shapes / "train").unchanged == 24
+    assert model.predict(shapes / "test") == before
+
+
+def test_move_corrects_a_label(model, shapes, caplog):
+    image = shapes / "train" / "star" / "0.png"
+    model.add(image, label="house")
+    assert "more than one class" in caplog.text
+    assert model.add(image, label="house", move=True).removed == 1
+    assert model.classes == {"house": 9, "star": 7, "target": 8}
+
+
+def test_merging_equals_fitting_together(model, shapes):
+    faces = Classifier.from_folder(shapes / "later", backbone="fast")
+    merged = model.copy().merge(faces)
+    model.add(shapes / "later")
+    assert merged.predict(shapes / "test") == model.predict(shapes / "test")
+    with pytest.raises(ClassrepError, match=r"different feature spaces: .*112 px.*154 px"):
+        model.merge(Classifier())
+
+
+def test_unreadable_images_are_named_and_never_stop_a_run(model, shapes, tmp_path):
+    (tmp_path / "bad.jpg").write_text("not an image")
+    images = [tmp_path / "bad.jpg", shapes / "test" / "star" / "0.png", tmp_path / "gone.jpg"]
+    assert [p.label for p in model.predict(images)] == [None, "star", None]
+    assert model.predict(images)[2].to_dict() == {"path": str(images[2]), "error": "no such file"}
+    assert [s.path for s in model.add(images, label="star").skipped] == [str(images[0]), str(images[2])]
+    with pytest.raises(ClassrepError, match=r"Can't read .*bad\.jpg"):
+        Classifier("fast", settings=Settings(strict=True)).fit(images, ["a"] * 3)
+
+
+def test_a_class_with_no_readable_image_is_an_error_that_changes_nothing(model, shapes):
+    with pytest.raises(ClassrepError, match="No image of 'ghost' could be read"):
+        model.add([shapes / "test" / "star" / "0.png", b"junk"], ["star", "ghost"])
+    assert model.classes == {"house": 8, "star": 8, "target": 8}
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda m: m.add([b"a", b"b"], ["x"]), "2 images but 1 labels"),
+        (lambda m: m.add([b"a"]), "has no label"),
+        (lambda m: m.add([b"a"], [float("nan")]), "has no label"),
+        (lambda m: m.add([], label="x"), "No images"),
+        (lambda m: m.remove("stars"), "no class 'stars'. Its classes are: star,"),
+        (lambda m: m.remove(images=np.zeros((40, 40, 3), np.uint8)), "holds none of those"),
+        (lambda m: m.predict([], top=0), "Give 1 or more"),
+        (lambda m: m.predict([], classes=["moon"]), "no class 'moon'"),
+        (lambda m: m.evaluate([b"a"], ["moon"]), "match by name"),
+        (lambda m: Classifier().predict([b"a"]), "no classes yet"),
+        (lambda m: Classifier(head="knn"), "whitened, cosine"),
+    ],
+)
+def test_bad_calls_name_their_cause(model, call, message):
+    with pytest.raises(ClassrepError, match=message):
+        call(model)
+
+
+def test_predictions_can_be_limited_to_some_classes(model, shapes):
+    (prediction,) = model.predict(shapes / "test" / "star" / "0.png", classes=["house", "target"])
+    assert {candidate.label for candidate in prediction.top} == {"house", "target"}
+    assert sum(candidate.confidence for candidate in prediction.top) == pytest.approx(1)
+    assert prediction.unknown
+
+
+def test_evaluation_matches_classes_by_name_and_agrees_with_scikit_learn(model, shapes, tmp_path):
+    test = shutil.copytree(shapes / "test", tmp_path / "test")
+    (test / "house").rename(test / "aardvark")
+    (test / "star" / "0.png").rename(test / "target" / "9.png")
+    shutil.copy(shapes / "train" / "star" / "0.png", test / "star")
+    result = model.evaluate(test)
+    truth, answers = ["star"] * 4 + ["target"] * 5, ["star"] * 5 + ["target"] * 4
+    precision, recall, *_ = precision_recall_fscore_support(truth, answers, average="macro")
+    assert (result.macro_precision, result.macro_recall, result.top1) == pytest.approx((precision, recall, 8 / 9))
+    assert (result.per_class["star"].precision, result.per_class["target"].recall) == (0.8, 0.8)
+    assert (result.images, result.missing_classes, result.extra_classes) == (9, ["house"], {"aardvark": 4})
+    assert result.seen_in_training == 1
+
+
+def test_embed_gives_a_row_for_each_readable_image(model, shapes):
+    result = classrep.embed([shapes / "test" / "star", b"junk"], backbone="fast")
+    assert (result.features.shape, len(result.paths), len(result.skipped)) == ((4, 2048), 4, 1)
+    np.testing.assert_array_equal(result.features, model.embed(shapes / "test" / "star").features)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_threads_follow_cpu_affinity():
+    script = "import os, classrep; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
+    script += "print(classrep.Classifier().embedder.threads)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "1"
+
+
+def test_real_photographs(data):
+    model = Classifier.from_folder(data / "butterflies" / "train")
+    result = model.evaluate(data / "butterflies" / "test")
+    assert result.top1 > 0.95
+    assert result.unknown_rate < 0.12
+    assert all(p.unknown for p in model.predict(data / "caltech101" / "test" / "chair"))
