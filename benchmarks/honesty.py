@@ -15,11 +15,11 @@ from peers import logistic_regression, unit
 from support import Features, draw, fit_rows
 
 from classrep import Classifier
-from classrep.features.presets import resolve
+from classrep.features.presets import feature_space
 from classrep.images.find import labelled
 from classrep.model.evaluation import Judged, calibration_error
 
-SPACE = resolve("default")
+SPACE = feature_space("default")
 
 
 def judge(data: Features, rows: np.ndarray) -> dict[str, float]:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from classrep.errors import ClassrepError as ClassrepError
     from classrep.estimator import RepresentativeClassifier as RepresentativeClassifier
     from classrep.features.embedder import Settings as Settings
+    from classrep.features.presets import feature_space as feature_space
     from classrep.images.item import Item as Item
     from classrep.model.predictor import Prediction as Prediction
     from classrep.tour import demo as demo
@@ -26,6 +27,7 @@ _HOMES = {
     "RepresentativeClassifier": "estimator",
     "Settings": "features.embedder",
     "demo": "tour",
+    "feature_space": "features.presets",
     "embed": "embedding",
 }
 __all__ = list(_HOMES)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,17 +16,17 @@ from classrep.embedding import (
     Backbone,
     Embeddings,
     Images,
-    batches,
     blocks_of,
     embed_with,
     every_class,
-    feature_space,
     items_of,
     labelled_items,
     readable,
+    row_of,
 )
 from classrep.errors import ClassrepError, ModelFileError
 from classrep.features.embedder import Embedded, Embedder, Settings
+from classrep.features.presets import default_head, feature_space
 from classrep.features.space import FeatureSpace
 from classrep.files import PathLike, check_output, locked, replacing
 from classrep.images.item import class_name
@@ -37,8 +37,7 @@ from classrep.model.evaluation import Evaluation, Judged, Skipped, summarise
 from classrep.model.file import Stored, read_model, write_model
 from classrep.model.head import check_head
 from classrep.model.predictor import Prediction, Predictor, Question
-from classrep.model.representative import group_id
-from classrep.threads import serial_blas
+from classrep.threads import batches, serial_blas
 
 BATCH = 64
 log = logging.getLogger(__name__)
@@ -67,12 +66,16 @@ class Classifier:
         backbone: Backbone = "default",
         *,
         size: int | None = None,
+        layer: str | Sequence[str] | None = None,
+        pool: str | None = None,
+        window: int | None = None,
         head: str | None = None,
         settings: Settings | None = None,
     ) -> None:
-        self.space = feature_space(backbone, size)
-        self.head = check_head(head or "whitened")
-        self.embedder = Embedder(self.space, settings or Settings())
+        settings = settings or Settings()
+        self.head = check_head(head or default_head(backbone))
+        self.space = feature_space(backbone, size=size, layer=layer, pool=pool, window=window, weights=settings.weights)
+        self.embedder = Embedder(self.space, settings)
         self.last_change = Change()
         self._bank: Bank | None = Bank(self.space.width)
         self._counts: dict[str, int] = {}
@@ -86,11 +89,14 @@ class Classifier:
         *,
         backbone: Backbone = "default",
         size: int | None = None,
+        layer: str | Sequence[str] | None = None,
+        pool: str | None = None,
+        window: int | None = None,
         head: str | None = None,
         settings: Settings | None = None,
     ) -> Classifier:
         """Fit a folder of class folders, or a CSV manifest."""
-        return cls(backbone, size=size, head=head, settings=settings).fit(data)
+        return cls(backbone, size=size, layer=layer, pool=pool, window=window, head=head, settings=settings).fit(data)
 
     @classmethod
     def load(cls, path: PathLike, *, settings: Settings | None = None, editable: bool = True) -> Classifier:
@@ -194,7 +200,7 @@ class Classifier:
         """Add images to new or existing classes. With `move`, other classes that hold them give them up."""
         before, skipped = self.bank, list[Skipped]()
         items = labelled_items(images, labels, label=label, groups=groups)
-        rows: Iterable[Row] = map(_row, every_class(readable(self.embedder.stream(items), skipped), items))
+        rows: Iterable[Row] = map(row_of, every_class(readable(self.embedder.stream(items), skipped), items))
         if move:
             rows = list(rows)
         bank = before.add(rows)
@@ -223,7 +229,7 @@ class Classifier:
                 )
             for index in np.flatnonzero(~held):
                 log.warning("The model doesn't hold %s.", results[index].item.path or "one of the images")
-            bank, absent = bank.remove_images(list(map(_row, results))), int((~held).sum())
+            bank, absent = bank.remove_images(list(map(row_of, results))), int((~held).sum())
         elif not names:
             raise ClassrepError("Nothing was named. Give the classes or the images to remove.")
         return self._change(bank, Change(0, self.bank.images - bank.images, absent, tuple(skipped)))
@@ -292,13 +298,21 @@ class Classifier:
         self, images: Images, labels: Iterable[object] | None = None, *, pass_rate: float = DEFAULT_PASS_RATE
     ) -> Evaluation:
         """Measure the model on a folder or manifest, or on images and their labels."""
+        return self.judge(*self.test_images(images, labels), pass_rate)
+
+    def test_images(
+        self, images: Images, labels: Iterable[object] | None = None
+    ) -> tuple[Iterator[Embedded], list[Skipped]]:
+        """Embed labelled images lazily. The list fills with the unreadable ones meanwhile."""
         items, skipped = labelled_items(images, labels), list[Skipped]()
-        if not any(item.label in self.predictor.labels for item in items):
+        if {item.label for item in items}.isdisjoint(self.predictor.labels):
             raise ClassrepError(
                 f"No class of the test images (such as {items[0].label!r}) is in the model (which has "
                 f"{self.predictor.labels[0]!r}). Classes match by name: rename the folders or the classes."
             )
-        results = every_class(readable(self.embedder.stream(items), skipped), items)
+        return every_class(readable(self.embedder.stream(items), skipped), items), skipped
+
+    def judge(self, results: Iterable[Embedded], skipped: list[Skipped], pass_rate: float) -> Evaluation:
         judged, ids = [], []
         for result, prediction in self.answers(results, Question(5, pass_rate)):
             judged.append(Judged(str(result.item.label), prediction))
@@ -329,8 +343,3 @@ class Classifier:
     def _change(self, bank: Bank, change: Change) -> Change:
         self.bank, self.last_change = bank, change
         return change
-
-
-def _row(result: Embedded) -> Row:
-    assert result.features is not None
-    return Row(result.item.label or "", result.id, result.features, group_id(result.item.group))

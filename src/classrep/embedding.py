@@ -6,24 +6,25 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from PIL import Image
 
 from classrep.errors import ClassrepError
 from classrep.features.embedder import Embedded, Embedder, Settings
-from classrep.features.presets import resolve
+from classrep.features.presets import feature_space
 from classrep.features.space import FeatureSpace
 from classrep.images.find import labelled, unlabelled
 from classrep.images.item import ImageLike, Item, class_name
+from classrep.model.bank import Row
 from classrep.model.evaluation import Skipped
-from classrep.model.layout import Block
+from classrep.model.layout import Block, split
+from classrep.model.representative import group_id
 
 Images: TypeAlias = ImageLike | Item | Iterable[ImageLike | Item]
-Backbone: TypeAlias = str | Sequence[str] | FeatureSpace
-T = TypeVar("T")
+# A preset, a timm name, a torch.nn.Module, a list of those, or a FeatureSpace.
+Backbone: TypeAlias = Any
 log = logging.getLogger(__name__)
 
 
@@ -41,25 +42,29 @@ def embed(
     *,
     backbone: Backbone = "default",
     size: int | None = None,
+    layer: str | Sequence[str] | None = None,
+    pool: str | None = None,
+    window: int | None = None,
     settings: Settings | None = None,
 ) -> Embeddings:
     """Give the features of images, folders or manifests."""
-    return embed_with(Embedder(feature_space(backbone, size), settings or Settings()), images)
+    settings = settings or Settings()
+    space = feature_space(backbone, size=size, layer=layer, pool=pool, window=window, weights=settings.weights)
+    return embed_with(Embedder(space, settings), images)
 
 
 def embed_with(embedder: Embedder, images: Images) -> Embeddings:
     skipped: list[Skipped] = []
     results = list(readable(embedder.stream(items_of(images)), skipped))
     features = np.array([result.features for result in results], np.float32).reshape(-1, embedder.space.width)
+    if any(tap.pools_late for tap in embedder.space.taps):
+        features = np.hstack(list(split(features, blocks_of(embedder.space))))
     return Embeddings([result.item.path for result in results], features, skipped)
 
 
-def feature_space(backbone: Backbone, size: int | None) -> FeatureSpace:
-    if not isinstance(backbone, FeatureSpace):
-        return resolve(backbone, size=size)
-    if size is not None:
-        raise ClassrepError("A FeatureSpace already has its size. Leave `size` out.")
-    return backbone
+def row_of(result: Embedded) -> Row:
+    assert result.features is not None
+    return Row(result.item.label or "", result.id, result.features, group_id(result.item.group))
 
 
 def blocks_of(space: FeatureSpace) -> list[Block]:
@@ -128,12 +133,6 @@ def every_class(results: Iterable[Embedded], items: Sequence[Item]) -> Iterator[
     if empty:
         names = ", ".join(sorted(map(repr, empty)))
         raise ClassrepError(f"No image of {names} could be read. Give each class a readable image, or leave it out.")
-
-
-def batches(values: Iterable[T], size: int) -> Iterator[list[T]]:
-    values = iter(values)
-    while batch := list(islice(values, size)):
-        yield batch
 
 
 def _is_missing(value: object) -> bool:

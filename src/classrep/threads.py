@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import islice
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -34,19 +35,25 @@ def thread_count(requested: int | None = None) -> int:
     return requested
 
 
-def ordered_map(function: Callable[[In], Out], values: Iterable[In], threads: int) -> Iterator[Out]:
-    """Map on a pool of threads, reading only a little ahead of the consumer."""
+def ordered_map(function: Callable[[In], Out], values: Iterable[In], threads: int, *, ahead: int = 0) -> Iterator[Out]:
+    """Map on a pool of threads, reading only a little (or `ahead` values) ahead of the consumer."""
     running: deque[Future[Out]] = deque()
     pool = ThreadPoolExecutor(threads, thread_name_prefix="classrep")
     try:
         for value in values:
             running.append(pool.submit(function, value))
-            if len(running) >= 8 * threads:
+            if len(running) >= max(ahead, 8 * threads):
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def batches(values: Iterable[In], size: int) -> Iterator[list[In]]:
+    values = iter(values)
+    while batch := list(islice(values, size)):
+        yield batch
 
 
 @contextmanager

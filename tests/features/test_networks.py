@@ -1,10 +1,11 @@
 """The assembled graphs against timm's own networks."""
 
-import random
 import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
+from sklearn.datasets import load_sample_image
 
 from classrep import ClassrepError
 from classrep.features import presets
@@ -13,11 +14,10 @@ from classrep.features.dinov2 import attention_scale
 from classrep.features.graphs import network_graph
 from classrep.features.space import IMAGENET_MEAN, IMAGENET_STD, FeatureSpace
 from classrep.features.weights import weights_file
-from classrep.tour import draw
 
 
 def pixels(size):
-    return np.asarray(draw("house", random.Random(0)).resize((size, size)))
+    return np.asarray(Image.fromarray(load_sample_image("china.jpg")).resize((size, size)))
 
 
 def run(network, *, int8=False, threads=1):
@@ -77,13 +77,13 @@ def test_a_damaged_cached_graph_is_rebuilt(tmp_path, monkeypatch):
 
 
 def test_a_feature_space_is_a_value():
-    space = presets.resolve("default")
-    assert FeatureSpace.from_dict(space.to_dict(), {}) == space == presets.resolve("fast", size=154)
-    assert len({presets.resolve(name).digest for name in ("default", "fast", "best", "dinov2")}) == 4
-    assert presets.resolve(["fast", "dinov2"]).width == 2048 + 768
+    space = presets.feature_space("default")
+    assert FeatureSpace.from_dict(space.to_dict(), {}) == space == presets.feature_space("fast", size=154)
+    assert len({presets.feature_space(name).digest for name in ("default", "fast", "best", "dinov2")}) == 4
+    assert presets.feature_space(["fast", "dinov2"]).width == 2048 + 768
 
 
 @pytest.mark.parametrize(("size", "message"), [(150, "Try 140 or 154"), (14_000, "Give 28 to"), (0, "Give 28 to")])
 def test_a_wrong_size_is_explained(size, message):
     with pytest.raises(ClassrepError, match=message):
-        presets.resolve("default", size=size)
+        presets.feature_space("default", size=size)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from classrep import __version__
-from classrep.cli import build, use
+from classrep.cli import analyse, build, use
 from classrep.cli.terminal import note, show_logs
 from classrep.errors import ClassrepError
 
@@ -17,13 +17,16 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     build.fit,
     use.predict,
-    use.evaluate,
+    analyse.evaluate,
     build.add,
     build.remove,
     build.rename,
     build.merge,
     use.info,
     use.embed,
+    analyse.gap,
+    analyse.tune,
+    analyse.layers,
     use.demo,
 ):
     app.command()(command)

@@ -13,12 +13,17 @@ from classrep.cli.terminal import say
 from classrep.errors import ClassrepError
 from classrep.files import back_up, check_output, locked
 
+MAX_TABLED = 30
+
 
 def fit(
     data: o.Data,
     output: o.Output,
     backbone: o.Backbone = None,
     size: o.Size = None,
+    layer: o.Layer = None,
+    pool: o.Pool = None,
+    window: o.Window = None,
     head: o.Head = None,
     force: o.Force = False,
     no_cache: o.NoCache = False,
@@ -34,10 +39,12 @@ def fit(
     check_output(output, force=force)
     items = labelled(data)
     with o.running(items, no_cache, threads, device, weights, strict) as settings:
-        model = Classifier(backbone or "default", size=size, head=head, settings=settings).fit(items)
+        model = Classifier(
+            backbone or "default", size=size, layer=layer, pool=pool, window=window, head=head, settings=settings
+        ).fit(items)
     model.save(output, overwrite=force)
     print_change(model.last_change)
-    print_outlook(output, model.info())
+    print_outlook(output, model.info(), classes=1 < len(model.classes) <= MAX_TABLED)
 
 
 def add(

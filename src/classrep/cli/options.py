@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from classrep.cli.terminal import progress_bar
+from classrep.errors import ClassrepError
 
 if TYPE_CHECKING:
     from classrep.features.embedder import Settings
@@ -20,22 +21,35 @@ Paths = Annotated[list[str], Argument(metavar="PATH...", help="Images, folders o
 Output = Annotated[Path, Option("--output", "-o", help="The file to write.")]
 Force = Annotated[bool, Option("--force", help="Replace the output file if it exists.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Html = Annotated[Path | None, Option(metavar="FILE", help="Also write a self-contained page.")]
 PassRate = Annotated[float, Option(help="The share of known classes' images that aren't called unknown.")]
 
 Backbone = Annotated[
     list[str] | None,
-    Option(metavar="NAME", help="default, fast, best or dinov2. Repeat it to join networks."),
+    Option(
+        metavar="NAME", help="default, fast, best, dinov2, paper, paper-compact or a timm name. Repeat it to join them."
+    ),
 ]
 Size = Annotated[int | None, Option(metavar="PX", help="The networks' input size. Larger is slower.")]
+Layer = Annotated[list[str] | None, Option(metavar="NAME", help="The timm network's layer to tap. Repeat it.")]
+Pool = Annotated[str | None, Option(metavar="NAME", help="How to pool that layer: avg, max, min or none.")]
+Window = Annotated[int | None, Option(metavar="N", help="Pool N x N squares of each class's mean, as the paper does.")]
 Head = Annotated[str | None, Option(metavar="NAME", help="whitened or cosine.")]
 
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write the feature cache.")]
 Threads = Annotated[int | None, Option(help="How many cores to use. By default, all that are allowed.")]
-Device = Annotated[str, Option(metavar="NAME", help="Where the networks run.")]
+Device = Annotated[str, Option(metavar="NAME", help="Where the networks run: cpu, cuda or cuda:N.")]
 WeightsFolder = Annotated[
     Path | None, Option("--weights", metavar="DIR", help="Take weights from this folder, not from the hub.")
 ]
 Strict = Annotated[bool, Option("--strict", help="Make an unreadable image an error.")]
+
+
+def numbers(text: str | None, option: str) -> list[int]:
+    try:
+        return [int(word) for word in (text or "").replace(",", " ").split()]
+    except ValueError:
+        raise ClassrepError(f"{option} is {text!r}. Give whole numbers with commas between them.") from None
 
 
 @contextmanager

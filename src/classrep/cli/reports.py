@@ -32,8 +32,8 @@ def print_change(change: Change) -> None:
     say(" ".join(parts))
 
 
-def print_outlook(path: Path, info: Mapping[str, Any]) -> None:
-    """Say what a model holds, and how well it should do."""
+def print_outlook(path: Path, info: Mapping[str, Any], *, classes: bool = False) -> None:
+    """Say what a model holds, and how well it should do: in each class, or in the weakest."""
     from classrep.model.calibration import UNCALIBRATED
 
     say(f"{path}: {counted(len(info['classes']), 'class')}, {counted(info['images'], 'image')}.")
@@ -46,14 +46,19 @@ def print_outlook(path: Path, info: Mapping[str, Any]) -> None:
             say(f"With under {FEW_IMAGES} images a class, this estimate is rough and runs low.")
         each = info["expected_class_accuracy"]
         weak = sorted((rate, label) for label, rate in each.items() if rate is not None and rate < 1)
-        if weak:
+        if weak and not classes:
             say(f"Weakest classes: {', '.join(f'{label} {rate:.0%}' for rate, label in weak[:LISTED])}.")
+    if classes:
+        _print_classes(info)
 
 
 def print_info(path: Path, info: Mapping[str, Any], space: str) -> None:
-    print_outlook(path, info)
     say(f"Features: {space}")
     say(f"Parameters: {info['parameters']:,}. Head: {info['head']}. Format version: {info['format_version']}.")
+    print_outlook(path, info, classes=True)
+
+
+def _print_classes(info: Mapping[str, Any]) -> None:
     say()
     each = info.get("expected_class_accuracy", {})
     rows = ([label, f"{count:,}", percent(each.get(label))] for label, count in info["classes"].items())

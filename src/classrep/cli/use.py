@@ -10,7 +10,7 @@ from typer import Exit, Option
 
 from classrep.cli import options as o
 from classrep.cli.predictions import print_predictions
-from classrep.cli.reports import print_evaluation, print_info, print_skipped
+from classrep.cli.reports import print_info, print_skipped
 from classrep.cli.terminal import counted, note, print_json, say
 from classrep.errors import ClassrepError
 from classrep.files import check_output, replacing
@@ -57,31 +57,6 @@ def predict(
         raise Exit(1)
 
 
-def evaluate(
-    model_file: o.Model,
-    data: o.Data,
-    as_json: o.Json = False,
-    pass_rate: o.PassRate = 0.95,
-    no_cache: o.NoCache = False,
-    threads: o.Threads = None,
-    device: o.Device = "cpu",
-    weights: o.WeightsFolder = None,
-    strict: o.Strict = False,
-) -> None:
-    """Measure a model on labelled images."""
-    from classrep.classifier import Classifier
-    from classrep.images.find import labelled
-
-    items = labelled(data)
-    with o.running(items, no_cache, threads, device, weights, strict) as settings:
-        evaluation = Classifier.load(model_file, settings=settings).evaluate(items, pass_rate=pass_rate)
-    print_skipped(len(evaluation.skipped))
-    if as_json:
-        print_json(evaluation.to_dict())
-    else:
-        print_evaluation(evaluation)
-
-
 def info(model_file: o.Model, as_json: o.Json = False) -> None:
     """Describe a model."""
     from classrep.classifier import Classifier
@@ -98,6 +73,9 @@ def embed(
     output: o.Output,
     backbone: o.Backbone = None,
     size: o.Size = None,
+    layer: o.Layer = None,
+    pool: o.Pool = None,
+    window: o.Window = None,
     force: o.Force = False,
     no_cache: o.NoCache = False,
     threads: o.Threads = None,
@@ -114,7 +92,9 @@ def embed(
     check_output(output, force=force)
     items = list(unlabelled(paths))
     with o.running(items, no_cache, threads, device, weights, strict) as settings:
-        result = embedding.embed(items, backbone=backbone or "default", size=size, settings=settings)
+        result = embedding.embed(
+            items, backbone=backbone or "default", size=size, layer=layer, pool=pool, window=window, settings=settings
+        )
     print_skipped(len(result.skipped))
     if not result.paths:
         raise ClassrepError("No image could be read, so nothing was written.")

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import logging
+
 import numpy as np
 import onnx
 from safetensors.numpy import load_file
 
 from classrep.errors import ClassrepError
-from classrep.features.builder import FLOAT, UINT8, Builder
+from classrep.extras import require_extra
+from classrep.features.builder import FLOAT, UINT8, Builder, output_name
 from classrep.features.dinov2 import dinov2_maps
 from classrep.features.mobilenet import mobilenet_map
 from classrep.features.space import Network, Tap
 from classrep.features.weights import weights_file
 from classrep.files import PathLike
+
+log = logging.getLogger(__name__)
 
 
 def assemble(network: Network, *, int8: bool, weights: PathLike | None = None) -> onnx.ModelProto:
@@ -35,11 +40,21 @@ def _maps(op: Builder, network: Network, int8: bool, folder: PathLike | None) ->
     image = op("Mul", op("Sub", image, mean), 1 / std)
     if network.family == "mobilenetv2":
         return [mobilenet_map(op, image, load_file(weights_file(network.weights, folder)))]
-    if network.family == "onnx":
-        assert network.weights.graph is not None
-        outputs = op.include(onnx.load_model_from_string(network.weights.graph), image)
-        return [outputs[tap.layer] for tap in network.taps]
-    raise ClassrepError(f"This classrep can't run networks of the family {network.family!r}. Upgrade it.")
+    outputs = op.include(onnx.load_model_from_string(_exported(network, folder)), image)
+    return [outputs[output_name(tap.layer)] for tap in network.taps]
+
+
+def _exported(network: Network, folder: PathLike | None) -> bytes:
+    if network.family == "timm":
+        require_extra("torch", f"The first use of {network.name} on a machine")
+        from classrep.features.tapping import export
+        from classrep.features.timm_networks import load_module
+
+        log.info("Exporting %s. This happens once.", network.name)
+        return export(load_module(network, folder), list(dict.fromkeys(t.layer for t in network.taps)), network.size)
+    if network.weights.graph is None:
+        raise ClassrepError(f"This classrep can't run networks of the family {network.family!r}. Upgrade it.")
+    return network.weights.graph
 
 
 def _block(op: Builder, value: str, tap: Tap) -> str:

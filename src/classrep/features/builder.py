@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +15,11 @@ FLOAT, UINT8, BOOL = TensorProto.FLOAT, TensorProto.UINT8, TensorProto.BOOL
 WEIGHT_LEVELS = 63
 
 Signature: TypeAlias = Mapping[str, tuple[int, Sequence[int | str]]]
+
+
+def output_name(layer: str) -> str:
+    """Give the name under which an embedded graph offers a layer's map."""
+    return f"tap/{layer}"
 
 
 class Builder:
@@ -72,10 +77,24 @@ class Builder:
         return {output.name.removeprefix(prefix): output.name for output in graph.output}
 
     def model(self, inputs: Signature, outputs: Signature) -> onnx.ModelProto:
-        """Finish the graph. Inputs and outputs map a name to its element type and shape."""
+        """Finish the graph, without what no output needs. A signature maps names to element types and shapes."""
         described = [
             [helper.make_tensor_value_info(name, kind, shape) for name, (kind, shape) in side.items()]
             for side in (inputs, outputs)
         ]
-        graph = helper.make_graph(self.nodes, "classrep", described[0], described[1], self.constants)
+        needed, nodes = set(outputs), list[onnx.NodeProto]()
+        for node in reversed(self.nodes):
+            if needed.intersection(node.output):
+                nodes.append(node)
+                needed.update(_inputs(node))
+        constants = [constant for constant in self.constants if constant.name in needed]
+        graph = helper.make_graph(nodes[::-1], "classrep", described[0], described[1], constants)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=9)
+
+
+def _inputs(node: onnx.NodeProto) -> Iterator[str]:
+    """Give the values that a node reads, those read inside its branches too."""
+    yield from node.input
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from _inputs(inner)

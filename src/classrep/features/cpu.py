@@ -19,6 +19,8 @@ class CpuRunner:
     Dynamic int8 scales are set per call, so a batch would make an image's features depend on its neighbours.
     """
 
+    batch_size = 1
+
     def __init__(self, space: FeatureSpace, *, int8: bool = True, weights: PathLike | None = None) -> None:
         self.space, self.int8, self.weights = space, int8, weights
         self.name = f"cpu-{'int8' if int8 else 'fp32'}-{GRAPH_VERSION}"

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
 from classrep.errors import ClassrepError, ImageError
+from classrep.extras import require_extra
 from classrep.features.cache import FeatureCache
 from classrep.features.cpu import CpuRunner
 from classrep.features.space import FeatureSpace
@@ -18,13 +21,15 @@ from classrep.files import PathLike
 from classrep.images.content import Content, read
 from classrep.images.decode import DECODER_VERSION, decode
 from classrep.images.item import Item
-from classrep.threads import ordered_map, thread_count
+from classrep.threads import batches, ordered_map, thread_count
+
+if TYPE_CHECKING:
+    from classrep.features.torch_runner import TorchRunner
 
 # JPEG draft decoding stops at this multiple of the input size; nearer to it, features start to move.
 DRAFT_MARGIN = 2
 # More threads than this only get in each other's way on a single image.
 MAX_THREADS_AN_IMAGE = 8
-DEVICES = ("cpu",)
 
 
 @dataclass(frozen=True)
@@ -44,8 +49,8 @@ class Settings:
     progress: Callable[[int], None] | None = None
 
     def __post_init__(self) -> None:
-        if self.device not in DEVICES:
-            raise ClassrepError(f"There is no device {self.device!r}. Choose from: {', '.join(DEVICES)}.")
+        if not re.fullmatch(r"cpu|torch-cpu|cuda(:\d{1,2})?", self.device):
+            raise ClassrepError(f"There is no device {self.device!r}. Choose from: cpu, cuda, cuda:N, torch-cpu.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +80,7 @@ class Embedder:
     def __init__(self, space: FeatureSpace, settings: Settings) -> None:
         self.space, self.settings = space, settings
         self.threads = thread_count(settings.threads)
-        self.runner = CpuRunner(space, weights=settings.weights)
+        self.runner = _runner(space, settings)
         self._key = f"{space.digest} {self.runner.name} {DECODER_VERSION} ".encode()
 
     def stream(self, items: Iterable[Item]) -> Iterator[Embedded]:
@@ -93,14 +98,31 @@ class Embedder:
                 cache.close()
 
     def _results(self, items: Iterator[Item], cache: FeatureCache | None) -> Iterator[Embedded]:
+        runner = self.runner
+        if not isinstance(runner, CpuRunner):
+            # The next batches are decoded while this one runs.
+            decoded = ordered_map(
+                lambda item: self._prepare(item, cache), items, self.threads, ahead=2 * runner.batch_size
+            )
+            for batch in batches(decoded, runner.batch_size):
+                waiting = [each.pixels for each in batch if isinstance(each, _Decoded)]
+                rows = iter(runner.run_batch(waiting) if waiting else ())
+                yield from (each.finish(next(rows)) if isinstance(each, _Decoded) else each for each in batch)
+            return
+
+        def embed(item: Item, threads: int = 1) -> Embedded:
+            each = self._prepare(item, cache)
+            return each.finish(runner.run(each.pixels, threads=threads)) if isinstance(each, _Decoded) else each
+
         first = list(islice(items, 2))
         if len(first) == 1:
-            yield self._embed(first[0], cache, min(self.threads, MAX_THREADS_AN_IMAGE))
+            yield embed(first[0], min(self.threads, MAX_THREADS_AN_IMAGE))
         else:
             # One single-threaded inference a core beats sharing the cores within each image.
-            yield from ordered_map(lambda item: self._embed(item, cache, 1), chain(first, items), self.threads)
+            yield from ordered_map(embed, chain(first, items), self.threads)
 
-    def _embed(self, item: Item, cache: FeatureCache | None, threads: int) -> Embedded:
+    def _prepare(self, item: Item, cache: FeatureCache | None) -> Embedded | _Decoded:
+        """Give the result if it needs no network, as the image is cached or unreadable; otherwise its pixels."""
         if item.path is None:
             cache = None
         try:
@@ -108,13 +130,35 @@ class Embedder:
             key = hashlib.sha256(self._key + content.digest).digest()
             if cache is not None and (known := cache.get(key)) is not None:
                 return Embedded(item, content_id(content), np.frombuffer(known, np.float16))
-            pixels = network_pixels(content, item, self.space)
+            return _Decoded(item, content_id(content), network_pixels(content, item, self.space), cache, key)
         except ImageError as error:
             return Embedded(item, error=str(error))
-        features = as_stored(self.runner.run(pixels, threads=threads))
-        if cache is not None:
-            cache.put(key, features.tobytes())
-        return Embedded(item, content_id(content), features)
+
+
+@dataclass(frozen=True, slots=True)
+class _Decoded:
+    item: Item
+    id: int
+    pixels: dict[int, np.ndarray]
+    cache: FeatureCache | None
+    key: bytes
+
+    def finish(self, features: np.ndarray) -> Embedded:
+        features = as_stored(features)
+        if self.cache is not None:
+            self.cache.put(self.key, features.tobytes())
+        return Embedded(self.item, self.id, features)
+
+
+def _runner(space: FeatureSpace, settings: Settings) -> CpuRunner | TorchRunner:
+    if settings.device == "cpu":
+        return CpuRunner(space, weights=settings.weights)
+    require_extra("torch", f"The device {settings.device}")
+    from classrep.features.torch_runner import TorchRunner
+
+    return TorchRunner(
+        space, settings.device.removeprefix("torch-"), threads=settings.threads, weights=settings.weights
+    )
 
 
 def as_stored(features: np.ndarray) -> np.ndarray:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 from classrep.errors import ClassrepError
+from classrep.extras import require_extra
 from classrep.features.space import FeatureSpace, Network, Tap, Weights, check_size
+from classrep.files import PathLike
 
 DINOV2_SMALL = Weights(
     "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
@@ -22,6 +26,12 @@ MOBILENETV2 = Weights(
     "timm/mobilenetv2_100.ra_in1k",
     "5afa12513b048c79b9147a5d210e9bdc50035481",
 )
+INCEPTION_V3 = Weights(
+    "9c452c63a67fd03a38a78c401ba12d4be0e926df63c93403de3a29f6df20fefb",
+    "timm/inception_v3.tv_in1k",
+    "393d84cc85c467d8fbc0dc81a65c04e87a32572c",
+)
+PAPER_LAYER = "Mixed_7c.branch_pool.conv"
 PATCH = 14
 
 
@@ -50,24 +60,78 @@ def _dinov2(name: str, weights: Weights, width: int, parameters: int, size: int)
     return Network("dinov2", name, weights, size, taps, parameters)
 
 
-PRESETS = {
+def inception(size: int, window: int | None = None) -> Network:
+    """The paper's `conv2d_94`, before its batch norm, with raw activations."""
+    if size != 299:
+        raise ClassrepError(
+            f"The paper's network takes 299 px, not {size}. For another size, name it as a timm network."
+        )
+    tap = Tap(PAPER_LAYER, (192, 8, 8), "avg" if window else "none", window, length=None)
+    return Network("timm", "inception_v3.tv_in1k", INCEPTION_V3, size, (tap,), 21_785_568, (0.5,) * 3, (0.5,) * 3)
+
+
+PRESETS: dict[str, tuple[int, tuple[Callable[[int], Network], ...]]] = {
     "default": (154, (dinov2_small, mobilenetv2)),
     "fast": (112, (dinov2_small, mobilenetv2)),
     "best": (182, (dinov2_base, mobilenetv2)),
     "dinov2": (182, (dinov2_small,)),
+    "paper": (299, (inception,)),
+    "paper-compact": (299, (partial(inception, window=2),)),
 }
 
 
-def resolve(backbone: str | Sequence[str] = "default", *, size: int | None = None) -> FeatureSpace:
-    """Give the feature space of a preset, or of several joined."""
+def default_head(backbone: object) -> str:
+    names = backbone if isinstance(backbone, list | tuple) else [backbone]
+    return "cosine" if all(name in ("paper", "paper-compact") for name in names) else "whitened"
+
+
+def feature_space(
+    backbone: Any = "default",
+    *,
+    size: int | None = None,
+    layer: str | Sequence[str] | None = None,
+    pool: str | None = None,
+    window: int | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+    weights: PathLike | None = None,
+) -> FeatureSpace:
+    """Give the feature space of a preset, a timm name or an `nn.Module`, or of a list of them joined.
+
+    `layer`, `pool` and `window` apply to timm networks and modules. One network may be tapped at several
+    layers; several networks take a layer each, in order. `mean` and `std` are a module's normalisation.
+    """
+    if isinstance(backbone, FeatureSpace):
+        if any(value is not None for value in (size, layer, pool, window)):
+            raise ClassrepError("A FeatureSpace already has its size, layers and pooling. Leave those out.")
+        return backbone
     if size is not None:
         check_size(size)
-    networks: list[Network] = []
-    for name in [backbone] if isinstance(backbone, str) else backbone:
-        if name not in PRESETS:
-            raise ClassrepError(f"There is no backbone {name!r}. Choose from: {', '.join(PRESETS)}.")
-        usual_size, members = PRESETS[name]
-        networks += [member(size or usual_size) for member in members]
-    if not networks:
+    members = list(backbone) if isinstance(backbone, list | tuple) else [backbone]
+    if not members:
         raise ClassrepError(f"No backbone was given. Choose from: {', '.join(PRESETS)}.")
+    layers = [layer] if isinstance(layer, str) else list(layer or ())
+    others = sum(not _is_preset(member) for member in members)
+    if not others and (layers or pool or window is not None):
+        raise ClassrepError("A preset has its own layers and pooling. To choose them, name a timm network.")
+    if others > 1 and len(layers) not in (0, others):
+        raise ClassrepError(f"There are {others} networks but {len(layers)} layers. Give one layer for each, in order.")
+    networks: list[Network] = []
+    for member in members:
+        if _is_preset(member):
+            usual_size, builders = PRESETS[member]
+            networks += [build(size or usual_size) for build in builders]
+            continue
+        require_extra("torch", f"A backbone other than the presets ({', '.join(PRESETS)})")
+        from classrep.features.timm_networks import module_network, timm_network
+
+        own = [layers.pop(0)] if others > 1 and layers else layers
+        if isinstance(member, str):
+            networks.append(timm_network(member, size=size, layers=own, pool=pool, window=window, weights=weights))
+        else:
+            networks.append(module_network(member, size=size, layers=own, pool=pool, window=window, mean=mean, std=std))
     return FeatureSpace(tuple(dict.fromkeys(networks)))
+
+
+def _is_preset(backbone: object) -> bool:
+    return isinstance(backbone, str) and backbone in PRESETS

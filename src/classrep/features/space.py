@@ -12,6 +12,8 @@ from typing import Any
 from classrep.errors import ClassrepError
 
 MIN_SIZE, MAX_SIZE = 28, 1036
+MAX_WIDTH = 1_000_000
+POOLS = ("avg", "max", "min", "none")
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -29,10 +31,12 @@ class Weights:
     repo: str | None = field(default=None, compare=False)
     revision: str | None = field(default=None, compare=False)
     graph: bytes | None = field(default=None, compare=False, repr=False)
+    # The PyTorch module that the graph came from, while it is at hand. It is never saved.
+    module: Any = field(default=None, compare=False, repr=False)
 
     @classmethod
-    def of_graph(cls, graph: bytes) -> Weights:
-        return cls(hashlib.sha256(graph).hexdigest(), graph=graph)
+    def of_graph(cls, graph: bytes, module: Any = None) -> Weights:
+        return cls(hashlib.sha256(graph).hexdigest(), graph=graph, module=module)
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,15 @@ class Tap:
     pool: str = "avg"
     window: int | None = None
     length: float | None = 1.0
+
+    def __post_init__(self) -> None:
+        if self.pool not in POOLS:
+            raise ClassrepError(f"There is no pooling {self.pool!r}. Choose from: {', '.join(POOLS)}.")
+        if self.window is not None and (self.pool == "none" or not 1 <= self.window <= min(self.shape[1:])):
+            raise ClassrepError(
+                f"Can't pool {self.layer}, a map of {self.shape[1]} x {self.shape[2]}, by {self.pool} in windows "
+                f"of {self.window}. Give avg, max or min, and a window that fits."
+            )
 
     @property
     def pools_late(self) -> bool:
@@ -125,6 +138,10 @@ class FeatureSpace:
     """One or more networks whose taps are concatenated. Device and precision are not part of it."""
 
     networks: tuple[Network, ...]
+
+    def __post_init__(self) -> None:
+        if self.width > MAX_WIDTH:
+            raise ClassrepError(f"That gives {self.width:,} features, over the limit of {MAX_WIDTH:,}. Pool them.")
 
     @property
     def taps(self) -> tuple[Tap, ...]:

@@ -23,14 +23,35 @@ def weights_file(weights: Weights, folder: PathLike | None = None) -> Path:
             if file_digest(candidate) == weights.sha256:
                 return candidate
         raise ClassrepError(
-            f"No .safetensors file under {folder} holds the weights of {weights.repo} "
-            f"(SHA-256 {weights.sha256}). Copy {_address(weights)} there."
+            f"No .safetensors file under {folder} holds the weights of {weights.repo or 'this network'} "
+            f"(SHA-256 {weights.sha256}). Copy {_address(weights) if weights.repo else 'that file'} there."
         )
-    assert weights.repo is not None
+    if weights.repo is None:
+        raise ClassrepError(
+            f"This network's weights (SHA-256 {weights.sha256}) came from a folder. Pass that folder as --weights."
+        )
     path = download(weights.repo, weights.revision)
     if file_digest(path) != weights.sha256:
         raise ClassrepError(f"{path.resolve()} is damaged: its SHA-256 is wrong. Delete it and run again.")
     return path
+
+
+def find_weights(name: str, repo: str | None, folder: PathLike | None = None) -> tuple[Weights, Path]:
+    """Pin the weights of a timm network: NAME.safetensors in the folder if one is named, or else the hub's."""
+    folder = folder or os.environ.get("CLASSREP_WEIGHTS")
+    if folder:
+        for stem in (name, name.partition(".")[0]):
+            for path in (Path(folder, f"{stem}.safetensors"), Path(folder, stem, FILE_NAME)):
+                if path.is_file():
+                    return Weights(file_digest(path)), path
+        raise ClassrepError(f"{folder} has no {name}.safetensors. Put the network's weights there under that name.")
+    if not repo:
+        raise ClassrepError(
+            f"timm has no published weights for {name}. Pass a folder with {name}.safetensors as --weights."
+        )
+    path = download(repo.rstrip("/"), None)
+    # The hub's cache keeps each file in a folder named after its commit.
+    return Weights(file_digest(path), repo.rstrip("/"), path.parent.name), path
 
 
 def download(repo: str, revision: str | None) -> Path:
@@ -49,7 +70,8 @@ def download(repo: str, revision: str | None) -> Path:
         cause = str(error).strip().partition("\n")[0]
         raise ClassrepError(
             f"Can't download {repo} ({cause}). Connect to the internet, or copy "
-            f"{_address(Weights('', repo, revision))} into a folder and pass it as --weights."
+            f"{_address(Weights('', repo, revision))} to {repo.rpartition('/')[2]}.safetensors in a folder, "
+            "and pass that as --weights."
         ) from error
 
 

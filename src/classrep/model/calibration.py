@@ -49,6 +49,10 @@ class Calibration:
             right=np.bincount(held.labels[held.right], minlength=class_count),
         )
 
+    @property
+    def held_out_likeness(self) -> np.ndarray:
+        return self.cuts[-self.tried.sum() :]
+
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """Give each class's probability, supposing that the image belongs to one of them."""
         return softmax(self.sharpness * scores.astype(np.float64))

@@ -1,0 +1,96 @@
+"""The paper's recognition tasks (Table XII), and accuracy against images per class (Tables IX and XIII)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from classrep.classifier import Classifier
+from classrep.embedding import Images
+from classrep.errors import ClassrepError
+from classrep.model.bank import Bank, Row
+from classrep.model.calibration import DEFAULT_PASS_RATE
+from classrep.model.evaluation import Evaluation
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """`evaluation` is for T=>S+T if there was a source, and then `target_only` is for T=>T."""
+
+    evaluation: Evaluation
+    target_only: Evaluation | None
+    by_images_per_class: dict[int, Evaluation]
+
+    def to_dict(self) -> dict[str, Any]:
+        summary = self.evaluation.to_dict() | {"task": "T=>S+T" if self.target_only else "T=>T"}
+        if self.target_only:
+            summary["target_only"] = _accuracies(self.target_only)
+        if self.by_images_per_class:
+            curve = self.by_images_per_class.items()
+            summary["by_images_per_class"] = [{"images_per_class": n} | _accuracies(result) for n, result in curve]
+        return summary
+
+
+def assess(
+    model: Classifier,
+    data: Images,
+    *,
+    source: Classifier | None = None,
+    shots: Sequence[int] = (),
+    pass_rate: float = DEFAULT_PASS_RATE,
+) -> Assessment:
+    """Evaluate a model; also with a `source` model's classes as rivals, and cut to `shots` images a class.
+
+    The images are embedded once for all of these.
+    """
+    if source is None and not shots:
+        return Assessment(model.evaluate(data, pass_rate=pass_rate), None, {})
+    joined = None if source is None else with_source(model, source)
+    smaller = {count: cut_to(model, count) for count in sorted(set(shots))}
+    stream, skipped = model.test_images(data)
+    results = list(stream)
+    own = model.judge(results, skipped, pass_rate)
+    # Each smaller model is dropped once judged, since it has derived a head by then.
+    curve = {count: smaller.pop(count).judge(results, skipped, pass_rate) for count in list(smaller)}
+    if joined is None:
+        return Assessment(own, None, curve)
+    results = [result for result in results if result.item.label in model.classes]
+    both = replace(
+        joined.judge(results, skipped, pass_rate),
+        missing_classes=own.missing_classes,
+        extra_classes=own.extra_classes,
+        extra_flagged=own.extra_flagged,
+    )
+    return Assessment(both, own, curve)
+
+
+def with_source(target: Classifier, source: Classifier) -> Classifier:
+    """Give a model of both sets of classes. The source's are named `source:NAME`, so that all stay distinct."""
+    target.require_space(source)
+    prefix = "source:"
+    while any(label.startswith(prefix) for label in target.classes):
+        prefix += ":"
+    joined = target.copy()
+    theirs = {prefix + label: representative for label, representative in source.bank.classes.items()}
+    joined.bank = target.bank.merge(Bank(target.bank.width, theirs))
+    return joined
+
+
+def cut_to(model: Classifier, count: int) -> Classifier:
+    """Give the model that `count` images of each class would make. Content ids are hashes, so it is a fair draw."""
+    classes = model.bank.classes
+    kept = min((len(each.sample) for each in classes.values() if len(each.sample) < each.count), default=count)
+    if not 1 <= count <= kept:
+        raise ClassrepError(f"Can't cut classes to {count} images. Give 1 or more, and no more than the model keeps.")
+    smaller = model.copy()
+    smaller.bank = Bank(model.bank.width).add(
+        Row(label, *values)
+        for label, each in classes.items()
+        for values in zip(each.sample_ids[:count], each.sample, each.sample_groups, strict=False)
+    )
+    return smaller
+
+
+def _accuracies(result: Evaluation) -> dict[str, float]:
+    return {"top1": result.top1, "top2": result.top2, "top5": result.top5}

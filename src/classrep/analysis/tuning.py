@@ -1,0 +1,197 @@
+"""Choose the network, layer and pooling for the user's data, as CRL Tables VI to VIII do for theirs."""
+
+from __future__ import annotations
+
+import logging
+import math
+import shlex
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from classrep.embedding import Images, blocks_of, every_class, labelled_items, readable, row_of
+from classrep.errors import ClassrepError
+from classrep.extras import has_extra, require_extra
+from classrep.features.embedder import Embedded, Embedder, Settings
+from classrep.features.presets import PAPER_LAYER, PRESETS, default_head, feature_space
+from classrep.features.space import FeatureSpace, Network, Tap, Weights
+from classrep.images.item import Item
+from classrep.model.bank import Bank
+from classrep.model.predictor import Predictor
+from classrep.threads import thread_count
+
+BUILT_IN = ("default", "fast", "dinov2")
+FROM_TIMM = ("resnet18.a1_in1k", "inception_v3.tv_in1k")
+POOLINGS = (("avg", None), ("max", None), ("avg", 2), ("max", 2), ("min", 2), ("none", None))
+# The paper's layer, which isn't the end of a stage.
+EXTRA_LAYERS = {"inception_v3": [PAPER_LAYER]}
+STAGES = 3
+MAX_WIDTH = 32_768
+# Wider features than this get the paper's cosine head, which is what is quick enough for them.
+MAX_WHITENED = 4096
+TIMED_IMAGES = 12
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`options` are the arguments that make `fit` build this candidate."""
+
+    backbone: str
+    layer: str | None
+    pool: str | None
+    window: int | None
+    head: str
+    width: int
+    accuracy: float
+    images_per_second: float
+    options: list[str]
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Trials, the most accurate first. `choice` is the quickest that is within `margin` of the first."""
+
+    trials: list[Trial]
+    choice: Trial
+    images: int
+    margin: float
+
+    def command(self, data: str) -> str:
+        return shlex.join(["classrep", "fit", data, "-o", "model.crl", *self.choice.options])
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def tune(
+    data: Images,
+    *,
+    backbones: Sequence[str] = (),
+    layers: Sequence[str] = (),
+    size: int | None = None,
+    max_images: int = 1000,
+    settings: Settings | None = None,
+) -> Tuning:
+    """Rank presets and timm networks by held-out accuracy and measured speed.
+
+    A timm network is tried at its last stages (or at `layers`) with each pooling, all from one pass.
+    """
+    settings = settings or Settings()
+    items = subset(labelled_items(data, None), max_images)
+    if len({item.label for item in items}) < 2:
+        raise ClassrepError("There is only one class, so every candidate would be right. Give two or more.")
+    trials: list[Trial] = []
+    for name in backbones or BUILT_IN + (FROM_TIMM if has_extra("torch") else ()):
+        log.info("Trying %s.", name)
+        if name in PRESETS:
+            space = feature_space(name, size=size)
+            results = _embed(space, items, settings)
+            speed = _speed(space, results, settings)
+            trials.append(_trial(name, None, size, default_head(name), space, results, speed, settings))
+        else:
+            results, more = _timm_trials(name, layers, size, items, settings)
+            trials += more
+        items = [result.item for result in results]
+    trials.sort(key=lambda trial: (-trial.accuracy, -trial.images_per_second))
+    best = trials[0].accuracy
+    margin = min(0.01, math.sqrt(best * (1 - best) / len(items)))
+    close = [trial for trial in trials if trial.accuracy >= best - margin]
+    return Tuning(trials, max(close, key=lambda trial: trial.images_per_second), len(items), margin)
+
+
+def subset(items: Sequence[Item], limit: int) -> list[Item]:
+    """Draw about `limit` images evenly from the classes, but at least three of each."""
+    if limit < 1:
+        raise ClassrepError(f"max_images is {limit}. Give 1 or more.")
+    by_class = defaultdict(list)
+    for index in np.random.default_rng(0).permutation(len(items)):
+        by_class[items[index].label].append(items[index])
+    ranked = sorted(((rank, item) for own in by_class.values() for rank, item in enumerate(own)), key=lambda p: p[0])
+    return [item for place, (rank, item) in enumerate(ranked) if place < limit or rank < 3]
+
+
+def _timm_trials(
+    name: str, layers: Sequence[str], size: int | None, items: list[Item], settings: Settings
+) -> tuple[list[Embedded], list[Trial]]:
+    require_extra("torch", f"The backbone {name!r}, which is no preset,")
+    from classrep.features.tapping import check_layer, export
+    from classrep.features.timm_networks import Source
+
+    source = Source(name, size=size, weights=settings.weights)
+    for layer in layers:
+        check_layer(layer, list(source.shapes), source.name)
+    stages = [stage["module"] for stage in getattr(source.module, "feature_info", [])][-STAGES:]
+    usual = [*stages, *EXTRA_LAYERS.get(source.name.partition(".")[0], []), "output"]
+    layers = list(dict.fromkeys(layers or [layer for layer in usual if layer in source.shapes]))
+    taps = [tap for layer in layers for tap in _poolings(layer, source.shapes[layer])]
+
+    # One export serves every candidate: assembling a graph drops whatever its taps don't need.
+    frozen = Weights.of_graph(export(source.module, layers, source.size), source.module)
+    network = replace(source.network(taps), family="onnx", weights=frozen)
+    stored = list(dict.fromkeys(map(_as_stored, taps)))
+    results = _embed(_only(network, stored), items, replace(settings, cache=False))
+    edges = np.cumsum([0] + [tap.width for tap in stored])
+    trials, speeds = [], dict[str, float]()
+    for tap in taps:
+        space, index = _only(network, [tap]), stored.index(_as_stored(tap))
+        if tap.layer not in speeds:
+            speeds[tap.layer] = _speed(space, results, settings)
+        own = [replace(r, features=np.asarray(r.features)[edges[index] : edges[index + 1]]) for r in results]
+        head = "whitened" if tap.width <= MAX_WHITENED else "cosine"
+        trials.append(_trial(source.name, tap, size, head, space, own, speeds[tap.layer], settings))
+    return results, trials
+
+
+def _poolings(layer: str, shape: tuple[int, int, int]) -> Iterator[Tap]:
+    for pool, window in POOLINGS if min(shape[1:]) > 1 else POOLINGS[:1]:
+        if (tap := Tap(layer, shape, pool, window)).width <= MAX_WIDTH:
+            yield tap
+
+
+def _as_stored(tap: Tap) -> Tap:
+    return replace(tap, pool="none", window=None) if tap.pools_late else tap
+
+
+def _only(network: Network, taps: Sequence[Tap]) -> FeatureSpace:
+    return FeatureSpace((replace(network, taps=tuple(taps)),))
+
+
+def _embed(space: FeatureSpace, items: list[Item], settings: Settings) -> list[Embedded]:
+    return list(every_class(readable(Embedder(space, settings).stream(items), []), items))
+
+
+def _speed(space: FeatureSpace, results: Sequence[Embedded], settings: Settings) -> float:
+    """Measure images a second, from files, on the runner that `fit` would use."""
+    embedder = Embedder(space, replace(settings, cache=False, progress=None))
+    count = max(TIMED_IMAGES * embedder.threads, 2 * embedder.runner.batch_size)
+    items = [results[index % len(results)].item for index in range(count)]
+    list(embedder.stream(items[: max(2, embedder.runner.batch_size)]))
+    start = time.perf_counter()
+    list(embedder.stream(items))
+    return count / (time.perf_counter() - start)
+
+
+def _trial(
+    name: str,
+    tap: Tap | None,
+    size: int | None,
+    head: str,
+    space: FeatureSpace,
+    results: Sequence[Embedded],
+    speed: float,
+    settings: Settings,
+) -> Trial:
+    bank = Bank(space.width).add(map(row_of, results))
+    accuracy = Predictor.derive(bank, blocks_of(space), head, thread_count(settings.threads)).summary()
+    if accuracy["expected_accuracy"] is None:
+        raise ClassrepError("No image can be held out. Give at least two images, from different groups, of each class.")
+    layer, pool, window = (tap.layer, tap.pool, tap.window) if tap else (None, None, None)
+    flags: dict[str, object] = {"backbone": name, "size": size, "layer": layer, "pool": pool, "window": window}
+    flags |= {"head": None if head == default_head(name) else head, "weights": settings.weights}
+    options = [word for flag, value in flags.items() if value is not None for word in (f"--{flag}", str(value))]
+    return Trial(name, layer, pool, window, head, space.width, accuracy["expected_accuracy"], speed, options)

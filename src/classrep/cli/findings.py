@@ -1,0 +1,69 @@
+"""Describe the results of analyses to people."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from classrep.cli.reports import LISTED, print_evaluation
+from classrep.cli.terminal import counted, percent, say, table
+
+if TYPE_CHECKING:
+    from classrep.analysis.recognition import Assessment
+    from classrep.analysis.tuning import Tuning
+
+
+def print_assessment(assessment: Assessment) -> None:
+    print_evaluation(assessment.evaluation)
+    results = {f"{counted(n, 'image')} a class": result for n, result in assessment.by_images_per_class.items()}
+    if assessment.target_only:
+        results |= {"T=>T, own classes": assessment.target_only, "T=>S+T, with the source's": assessment.evaluation}
+    if results:
+        say()
+        rows = ([name, *map(percent, (each.top1, each.top2, each.top5))] for name, each in results.items())
+        table(["", "top-1", "top-2", "top-5"], rows)
+
+
+def print_gap(gap: Mapping[str, Any]) -> None:
+    say(f"Verdict: {gap['verdict']}. {gap['reason']}")
+    say(f"KS distance: {gap['ks']:.3f}.")
+    if "images" in gap:
+        say(f"Median likeness: {gap['source_median']:.3f} held out, {gap['target_median']:.3f} in the new images.")
+        return
+    say()
+    rows = [
+        [
+            name,
+            len(gap[name]["classes"]),
+            f"{gap[f'{name}_median']:.3f}",
+            percent(gap[name]["expected_accuracy"]),
+            "-" if (correlation := gap[name]["accuracy_similarity_correlation"]) is None else f"{correlation:.2f}",
+        ]
+        for name in ("source", "target")
+    ]
+    table(["", "classes", "median similarity", "expected accuracy", "their correlation by class"], rows)
+    say()
+    crowded = sorted(gap["target"]["classes"].items(), key=lambda pair: -pair[1]["group_similarity"])[:LISTED]
+    rows = [[name, f"{each['group_similarity']:.3f}", percent(each["expected_accuracy"])] for name, each in crowded]
+    table(["least distinct target classes", "group similarity", "expected accuracy"], rows)
+
+
+def print_tuning(tuning: Tuning, data: str) -> None:
+    rows = (
+        [
+            trial.backbone,
+            trial.layer or "-",
+            (trial.pool or "-") + (f" {trial.window}x{trial.window}" if trial.window else ""),
+            trial.head,
+            f"{trial.width:,}",
+            percent(trial.accuracy),
+            f"{trial.images_per_second:.0f}",
+        ]
+        for trial in tuning.trials
+    )
+    table(["backbone", "layer", "pool", "head", "features", "accuracy", "images/s"], rows, left=4)
+    say()
+    say(f"Accuracy is from held-out folds of {counted(tuning.images, 'image')}; the best of many runs a little high.")
+    say(f"The quickest within {100 * tuning.margin:.1f} points of the best:")
+    say()
+    say(tuning.command(data))

@@ -1,0 +1,23 @@
+"""Optional dependencies: a missing one gives its install command."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+
+from classrep.errors import ClassrepError
+
+_MODULES = {
+    "torch": ("torch", "timm", "onnxscript"),
+    "report": ("matplotlib", "jinja2"),
+}
+
+
+def has_extra(extra: str) -> bool:
+    return all(find_spec(module) is not None for module in _MODULES[extra])
+
+
+def require_extra(extra: str, purpose: str) -> None:
+    if not has_extra(extra):
+        raise ClassrepError(
+            f'{purpose} needs the `{extra}` extra. In the folder of classrep\'s source, run: pip install ".[{extra}]"'
+        )
