@@ -95,7 +95,7 @@ def table_iv() -> None:
         gaps = {t: domain_gap(source, model_of(space, embedded(space, t / "train"), head=head)) for t in args.targets}
         own = Domain.of(source)
         show(
-            f"Tables IV and V, {name}: the source's median is {own.median:.3f}, its accuracy {own.expected_accuracy:.1%}",
+            f"Tables IV and V, {name}: source median {own.median:.3f}, accuracy {own.expected_accuracy:.1%}",
             {
                 "median similarity": lambda t, g=gaps: f"{g[t].target.median:.3f}",
                 "KS to the source": lambda t, g=gaps: f"{g[t].ks:.3f}",

@@ -1,5 +1,6 @@
 import os
 import random
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -29,6 +30,29 @@ def data():
     if not os.environ.get("CLASSREP_TEST_DATA"):
         pytest.skip("needs real images: set CLASSREP_TEST_DATA")
     return Path(os.environ["CLASSREP_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tool():
+    """Find a program. Its absence skips the test, unless CLASSREP_TEST_TOOLS says that all are installed."""
+
+    def find(*names):
+        if found := next(filter(None, map(shutil.which, names)), None):
+            return found
+        return (pytest.fail if os.environ.get("CLASSREP_TEST_TOOLS") else pytest.skip)(f"needs {names[0]}")
+
+    return find
+
+
+@pytest.fixture
+def page(tool):
+    from playwright.sync_api import sync_playwright
+
+    chromium = tool("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+        yield browser.new_page()
+        browser.close()
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,11 +31,12 @@ from classrep.features.space import FeatureSpace
 from classrep.files import PathLike, check_output, locked, replacing
 from classrep.images.item import class_name
 from classrep.model import container
-from classrep.model.bank import Bank, Row
+from classrep.model.bank import Bank, Row, check_renaming
 from classrep.model.calibration import DEFAULT_PASS_RATE
 from classrep.model.evaluation import Evaluation, Judged, Skipped, summarise
 from classrep.model.file import Stored, read_model, write_model
 from classrep.model.head import check_head
+from classrep.model.network import NetworkHead
 from classrep.model.predictor import Prediction, Predictor, Question
 from classrep.threads import batches, serial_blas
 
@@ -106,9 +107,24 @@ class Classifier:
             space = FeatureSpace.from_dict(stored.feature_space, stored.graphs)
         except (KeyError, TypeError, ValueError) as error:
             raise container.damaged(path, f"its feature space isn't valid ({error})") from error
-        model = cls(space, head=stored.head, settings=settings)
-        model._bank, model._counts, model._predictor = stored.bank, dict(stored.counts), stored.predictor
-        model._checksums = {Path(path).resolve(): stored.checksum}
+        model = cls.from_predictor(space, stored.predictor, stored.counts, settings=settings)
+        model.head, model._bank, model._checksums = stored.head, stored.bank, {Path(path).resolve(): stored.checksum}
+        return model
+
+    @classmethod
+    def from_predictor(
+        cls,
+        space: FeatureSpace,
+        predictor: Predictor | None,
+        counts: Mapping[str, int],
+        *,
+        settings: Settings | None = None,
+    ) -> Classifier:
+        """Wrap a finished head, such as a trained network's."""
+        model = cls(space, settings=settings)
+        model._bank, model._counts, model._predictor = None, dict(counts), predictor
+        if model.network is not None:
+            model.head = model.network.form
         return model
 
     @classmethod
@@ -119,15 +135,16 @@ class Classifier:
             cls.load(path)  # Gives the cause, before a lock file is made for nothing.
         with locked(path):
             model = cls.load(path, settings=settings)
-            before = model.bank
+            before = model._counts  # Every change replaces it.
             yield model
-            if model.bank is not before:
+            if model._counts is not before:
                 model.save(path)
 
     def save(self, path: PathLike, *, overwrite: bool = True) -> None:
         """Write the model in one step. Refuses to undo what another program has saved there meanwhile."""
         predictor = self.predictor if self._counts else None
-        stored = Stored(self.space.to_dict(), self.space.graphs, self.head, self._counts, predictor, self.bank)
+        bank = None if self.network else self.bank
+        stored = Stored(self.space.to_dict(), self.space.graphs, self.head, self._counts, predictor, bank, self.kind)
         target = Path(path).resolve()
         check_output(path, force=True)
         with locked(path):
@@ -150,11 +167,26 @@ class Classifier:
 
     @property
     def classes(self) -> dict[str, int]:
-        """Each class's name and number of images, sorted by name."""
+        """Each class's name and number of images."""
         return dict(self._counts)
 
     @property
+    def network(self) -> NetworkHead | None:
+        """The trained layers of a model that `parts` made; None for a model of representatives."""
+        head = self._predictor and self._predictor.head
+        return head if isinstance(head, NetworkHead) else None
+
+    @property
+    def kind(self) -> str:
+        return "network" if self.network else "representatives"
+
+    @property
     def bank(self) -> Bank:
+        if self.network:
+            raise ClassrepError(
+                "This model is a trained network, with no representatives. Add classes with `classrep parts extend`; "
+                "for anything else, run `classrep parts learn` again."
+            )
         if self._bank is None:
             raise ClassrepError("This model was loaded with editable=False. Load it again without that.")
         return self._bank
@@ -183,7 +215,7 @@ class Classifier:
         `last_change` lists the images that were skipped.
         """
         fresh = self.copy()
-        fresh.bank = Bank(self.space.width)
+        fresh.bank = Bank(self.bank.width)
         self.last_change = fresh.add(images, labels, groups=groups)
         self.bank = fresh.bank
         return self
@@ -236,7 +268,13 @@ class Classifier:
 
     def rename(self, old: object, new: object, *, merge: bool = False) -> None:
         """Rename a class. With `merge`, `new` may be another class, and the two become one."""
-        self.bank = self.bank.rename(class_name(old), class_name(new), merge=merge)
+        old, new = class_name(old), class_name(new)
+        if self.network is None or merge:
+            self.bank = self.bank.rename(old, new, merge=merge)
+            return
+        check_renaming(old, new, self._counts)
+        self._counts = {new if label == old else label: count for label, count in self._counts.items()}
+        self._predictor = replace(self.predictor, labels=tuple(self._counts))
 
     def merge(self, *others: Classifier) -> Classifier:
         """Take in other models of the same feature space, and give this one. Same-named classes become one."""
@@ -328,13 +366,15 @@ class Classifier:
         """Describe the model, as `classrep info --json` does."""
         summary = {
             "format_version": container.FORMAT_VERSION,
-            "kind": "representatives",
+            "kind": self.kind,
             "classes": self.classes,
             "images": sum(self._counts.values()),
             "head": self.head,
             "feature_space": self.space.to_dict(),
-            "parameters": self.space.parameters,
+            "parameters": self.space.parameters + (self.network.parameters if self.network else 0),
         }
+        if self.network:
+            summary["parts"] = [part.name for part in self.network.parts]
         return summary | (self.predictor.summary() if self._counts else {"calibrated": False})
 
     def __repr__(self) -> str:

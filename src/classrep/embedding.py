@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -112,6 +113,17 @@ def labelled_items(
     if not items:
         raise ClassrepError("No images were given. Pass at least one.")
     return items
+
+
+def subset(items: Sequence[Item], limit: int) -> list[Item]:
+    """Draw about `limit` images evenly from the classes, but at least three of each."""
+    if limit < 1:
+        raise ClassrepError(f"max_images is {limit}. Give 1 or more.")
+    by_class = defaultdict(list)
+    for index in np.random.default_rng(0).permutation(len(items)):
+        by_class[items[index].label].append(items[index])
+    ranked = sorted(((rank, item) for own in by_class.values() for rank, item in enumerate(own)), key=lambda p: p[0])
+    return [item for place, (rank, item) in enumerate(ranked) if place < limit or rank < 3]
 
 
 def readable(results: Iterable[Embedded], skipped: list[Skipped]) -> Iterator[Embedded]:

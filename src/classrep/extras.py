@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from classrep.errors import ClassrepError
 
 _MODULES = {
-    "torch": ("torch", "timm", "onnxscript"),
+    "torch": ("torch", "timm", "onnxscript", "matplotlib", "jinja2"),
     "report": ("matplotlib", "jinja2"),
 }
 

@@ -4,7 +4,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from synthetic import answers, blobs, derive, rows_of
 
 from classrep.model.bank import Bank
-from classrep.model.folds import _assign_folds, fit_head
+from classrep.model.folds import assign_folds, fit_head
 from classrep.model.layout import Block
 from classrep.model.mixtures import find_clusters
 
@@ -44,7 +44,7 @@ def test_folds_match_a_refit_without_them(width):
     bank = Bank(width).add(rows_of(*blobs(4, 20, width=width)))
     fit, held = fit_head(list(bank.classes.values()), [Block((width,))], "whitened", 2)
     samples = fit.samples
-    fold = _assign_folds(samples, np.arange(80))
+    fold = assign_folds(samples, np.arange(80))
     assert np.bincount(fold).tolist() == [8] * 10
     for row, rivals, scores in zip(held.rows, held.rivals, held.scores, strict=True):
         rest = fold != fold[row]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
 
 from classrep.analysis import plots
 from classrep.analysis.gap import Domain, Drift, Gap
@@ -32,6 +33,10 @@ def thumbnail(source: ImageLike | None, box: Box | None = None) -> str:
     except ImageError:
         return ""
     image.thumbnail((THUMBNAIL, THUMBNAIL))
+    return data_uri(image)
+
+
+def data_uri(image: Image.Image) -> str:
     stream = io.BytesIO()
     image.save(stream, "JPEG", quality=80)
     return "data:image/jpeg;base64," + base64.b64encode(stream.getvalue()).decode()
@@ -50,7 +55,7 @@ def evaluation_page(assessment: Assessment, model: Classifier, title: str) -> st
     recalls = np.array([each.recall for each in result.per_class.values()])
     figures = {"Accuracy by class": plots.histograms({"": recalls}, "Accuracy of a class", "classes", percent=True)}
     class_map = None
-    if len(model.classes) > 1:
+    if len(model.classes) > 1 and not model.network:
         domain = Domain.of(model)
         figures["Similarity between classes"] = plots.histograms({"": domain.similarities}, SIMILARITY, "pairs")
         class_map = plots.class_map({"": (domain.labels, domain.means)})

@@ -6,14 +6,13 @@ import logging
 import math
 import shlex
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from classrep.embedding import Images, blocks_of, every_class, labelled_items, readable, row_of
+from classrep.embedding import Images, blocks_of, every_class, labelled_items, readable, row_of, subset
 from classrep.errors import ClassrepError
 from classrep.extras import has_extra, require_extra
 from classrep.features.embedder import Embedded, Embedder, Settings
@@ -104,25 +103,14 @@ def tune(
     return Tuning(trials, max(close, key=lambda trial: trial.images_per_second), len(items), margin)
 
 
-def subset(items: Sequence[Item], limit: int) -> list[Item]:
-    """Draw about `limit` images evenly from the classes, but at least three of each."""
-    if limit < 1:
-        raise ClassrepError(f"max_images is {limit}. Give 1 or more.")
-    by_class = defaultdict(list)
-    for index in np.random.default_rng(0).permutation(len(items)):
-        by_class[items[index].label].append(items[index])
-    ranked = sorted(((rank, item) for own in by_class.values() for rank, item in enumerate(own)), key=lambda p: p[0])
-    return [item for place, (rank, item) in enumerate(ranked) if place < limit or rank < 3]
-
-
 def _timm_trials(
     name: str, layers: Sequence[str], size: int | None, items: list[Item], settings: Settings
 ) -> tuple[list[Embedded], list[Trial]]:
     require_extra("torch", f"The backbone {name!r}, which is no preset,")
     from classrep.features.tapping import check_layer, export
-    from classrep.features.timm_networks import Source
+    from classrep.features.timm_networks import TimmNetwork
 
-    source = Source(name, size=size, weights=settings.weights)
+    source = TimmNetwork(name, size=size, weights=settings.weights)
     for layer in layers:
         check_layer(layer, list(source.shapes), source.name)
     stages = [stage["module"] for stage in getattr(source.module, "feature_info", [])][-STAGES:]

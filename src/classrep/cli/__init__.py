@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from classrep import __version__
-from classrep.cli import analyse, build, use
+from classrep.cli import analyse, build, parts, use
 from classrep.cli.terminal import note, show_logs
 from classrep.errors import ClassrepError
 
@@ -24,12 +24,14 @@ for command in (
     build.merge,
     use.info,
     use.embed,
+    analyse.explain,
     analyse.gap,
     analyse.tune,
     analyse.layers,
     use.demo,
 ):
     app.command()(command)
+app.add_typer(parts.app, name="parts")
 
 
 def _print_version(wanted: bool) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from classrep.cli import options as o
-from classrep.cli.findings import print_assessment, print_gap, print_tuning
+from classrep.cli.findings import print_assessment, print_explanation, print_gap, print_tuning
 from classrep.cli.reports import print_skipped
 from classrep.cli.terminal import note, print_json, say, table
 from classrep.errors import ClassrepError
@@ -56,6 +56,36 @@ def evaluate(
         from classrep.analysis.pages import evaluation_page
 
         write_page(html, evaluation_page(assessment, model, f"{model_file.name} on {data}"))
+
+
+def explain(
+    model_file: o.Model,
+    image: Annotated[str, Argument(metavar="IMAGE", help="One image.")],
+    output: o.Output,
+    data: Annotated[
+        str | None, Option(metavar="DIR", help="Where the model's own images are, to show the nearest.")
+    ] = None,
+    as_json: o.Json = False,
+    force: o.Force = False,
+    no_cache: o.NoCache = False,
+    threads: o.Threads = None,
+    device: o.Device = "cpu",
+    weights: o.WeightsFolder = None,
+) -> None:
+    """Draw, as a PNG, what in an image led to its answer."""
+    from classrep.analysis import explanation
+    from classrep.classifier import Classifier
+
+    check_output(output, force=force)
+    with o.running(None, no_cache, threads, device, weights, strict=False) as settings:
+        result = explanation.explain(Classifier.load(model_file, settings=settings), image, data=data)
+    with replacing(output) as stream:
+        result.picture().save(stream, "PNG")
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_explanation(result)
+    note(f"Wrote {output}.")
 
 
 def gap(

@@ -40,7 +40,7 @@ def fit(
     items = labelled(data)
     with o.running(items, no_cache, threads, device, weights, strict) as settings:
         model = Classifier(
-            backbone or "default", size=size, layer=layer, pool=pool, window=window, head=head, settings=settings
+            o.backbones(backbone), size=size, layer=layer, pool=pool, window=window, head=head, settings=settings
         ).fit(items)
     model.save(output, overwrite=force)
     print_change(model.last_change)

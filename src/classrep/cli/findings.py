@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from classrep.cli.predictions import print_predictions
 from classrep.cli.reports import LISTED, print_evaluation
 from classrep.cli.terminal import counted, percent, say, table
 
 if TYPE_CHECKING:
+    from classrep.analysis.explanation import Explanation
     from classrep.analysis.recognition import Assessment
     from classrep.analysis.tuning import Tuning
 
@@ -22,6 +24,18 @@ def print_assessment(assessment: Assessment) -> None:
         say()
         rows = ([name, *map(percent, (each.top1, each.top2, each.top5))] for name, each in results.items())
         table(["", "top-1", "top-2", "top-5"], rows)
+
+
+def print_explanation(explanation: Explanation) -> None:
+    print_predictions([explanation.prediction], "table", len(explanation.prediction.top))
+    if explanation.parts:
+        say()
+        rows = ([p.name, f"{p.peak:.2f}", f"{p.x:.0%}, {p.y:.0%}", f"{p.credit:+.2f}"] for p in explanation.parts)
+        table(["part", "peak", "across, down", "adds to the lead"], rows)
+    if explanation.examples:
+        say()
+        rows = ([str(e.item.path), e.label, f"{e.similarity:.2f}"] for e in explanation.examples)
+        table(["nearest example", "class", "similarity"], rows, left=2)
 
 
 def print_gap(gap: Mapping[str, Any]) -> None:

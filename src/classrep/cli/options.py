@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from classrep.cli.terminal import progress_bar
 from classrep.errors import ClassrepError
+from classrep.extras import require_extra
 
 if TYPE_CHECKING:
     from classrep.features.embedder import Settings
@@ -27,7 +28,8 @@ PassRate = Annotated[float, Option(help="The share of known classes' images that
 Backbone = Annotated[
     list[str] | None,
     Option(
-        metavar="NAME", help="default, fast, best, dinov2, paper, paper-compact or a timm name. Repeat it to join them."
+        metavar="NAME",
+        help="default, fast, best, dinov2, paper, paper-compact, a timm name or a folder of parts. Repeat it.",
     ),
 ]
 Size = Annotated[int | None, Option(metavar="PX", help="The networks' input size. Larger is slower.")]
@@ -43,6 +45,22 @@ WeightsFolder = Annotated[
     Path | None, Option("--weights", metavar="DIR", help="Take weights from this folder, not from the hub.")
 ]
 Strict = Annotated[bool, Option("--strict", help="Make an unreadable image an error.")]
+
+
+def backbones(names: list[str] | None) -> list[object]:
+    """Give the backbones named, of which any path is a library of parts."""
+    from classrep.features.presets import PRESETS
+
+    found: list[object] = []
+    for name in names or ["default"]:
+        if name not in PRESETS and (name.endswith(".part") or any(Path(name).glob("*.part"))):
+            require_extra("torch", "A backbone of parts")
+            from classrep.parts import as_backbone, load_library
+
+            found.append(as_backbone(load_library(name)))
+        else:
+            found.append(name)
+    return found
 
 
 def numbers(text: str | None, option: str) -> list[int]:

@@ -55,6 +55,8 @@ def print_outlook(path: Path, info: Mapping[str, Any], *, classes: bool = False)
 def print_info(path: Path, info: Mapping[str, Any], space: str) -> None:
     say(f"Features: {space}")
     say(f"Parameters: {info['parameters']:,}. Head: {info['head']}. Format version: {info['format_version']}.")
+    if "parts" in info:
+        say(f"Parts: {', '.join(info['parts'])}.")
     print_outlook(path, info, classes=True)
 
 

@@ -93,7 +93,7 @@ def embed(
     items = list(unlabelled(paths))
     with o.running(items, no_cache, threads, device, weights, strict) as settings:
         result = embedding.embed(
-            items, backbone=backbone or "default", size=size, layer=layer, pool=pool, window=window, settings=settings
+            items, backbone=o.backbones(backbone), size=size, layer=layer, pool=pool, window=window, settings=settings
         )
     print_skipped(len(result.skipped))
     if not result.paths:

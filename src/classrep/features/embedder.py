@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import TYPE_CHECKING
@@ -67,9 +67,8 @@ def content_id(content: Content) -> int:
     return int.from_bytes(content.digest[:8], "big")
 
 
-def network_pixels(content: Content, item: Item, space: FeatureSpace) -> dict[int, np.ndarray]:
+def network_pixels(content: Content, item: Item, sizes: Collection[int]) -> dict[int, np.ndarray]:
     """Decode once, and resize the whole image once for each input size."""
-    sizes = {network.size for network in space.networks}
     image = decode(content.data, box=item.box, min_side=DRAFT_MARGIN * max(sizes))
     return {size: np.asarray(image.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=4.0)) for size in sizes}
 
@@ -130,7 +129,7 @@ class Embedder:
             key = hashlib.sha256(self._key + content.digest).digest()
             if cache is not None and (known := cache.get(key)) is not None:
                 return Embedded(item, content_id(content), np.frombuffer(known, np.float16))
-            return _Decoded(item, content_id(content), network_pixels(content, item, self.space), cache, key)
+            return _Decoded(item, content_id(content), network_pixels(content, item, self.space.sizes), cache, key)
         except ImageError as error:
             return Embedded(item, error=str(error))
 

@@ -111,13 +111,16 @@ def feature_space(
     if not members:
         raise ClassrepError(f"No backbone was given. Choose from: {', '.join(PRESETS)}.")
     layers = [layer] if isinstance(layer, str) else list(layer or ())
-    others = sum(not _is_preset(member) for member in members)
+    others = sum(not (_is_preset(member) or isinstance(member, FeatureSpace)) for member in members)
     if not others and (layers or pool or window is not None):
         raise ClassrepError("A preset has its own layers and pooling. To choose them, name a timm network.")
     if others > 1 and len(layers) not in (0, others):
         raise ClassrepError(f"There are {others} networks but {len(layers)} layers. Give one layer for each, in order.")
     networks: list[Network] = []
     for member in members:
+        if isinstance(member, FeatureSpace):
+            networks += member.networks
+            continue
         if _is_preset(member):
             usual_size, builders = PRESETS[member]
             networks += [build(size or usual_size) for build in builders]

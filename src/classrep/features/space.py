@@ -156,6 +156,10 @@ class FeatureSpace:
         return hashlib.sha256("".join(network.digest for network in self.networks).encode()).hexdigest()
 
     @property
+    def sizes(self) -> set[int]:
+        return {network.size for network in self.networks}
+
+    @property
     def parameters(self) -> int:
         return sum(network.parameters for network in self.networks)
 

@@ -31,11 +31,11 @@ def timm_network(
     weights: PathLike | None = None,
 ) -> Network:
     """Describe a timm network, pinning the weights that are current now."""
-    source = Source(name, size=size, weights=weights)
+    source = TimmNetwork(name, size=size, weights=weights)
     return source.network(make_taps(source.shapes, layers, pool, window, source.name))
 
 
-class Source:
+class TimmNetwork:
     """A timm network, loaded, with all that a Network needs to know of it."""
 
     def __init__(self, name: str, *, size: int | None = None, weights: PathLike | None = None) -> None:
@@ -72,20 +72,24 @@ def module_network(
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
 ) -> Network:
-    """Freeze a copy of a module into a graph that the model file carries.
-
-    The size, mean and deviation default to a timm module's own, or else to ImageNet's at 224 px.
-    """
+    """Freeze a copy of a module into a graph that the model file carries."""
     if not isinstance(module, nn.Module):
         raise ClassrepError(f"{module!r} isn't a backbone. Give a preset, a timm name or a torch.nn.Module.")
     module, name = copy.deepcopy(module).cpu().float().eval(), type(module).__name__
-    config: dict[str, Any] = {"input_size": [224], "mean": Network.mean, "std": Network.std}
-    config |= getattr(module, "pretrained_cfg", {})
-    size = size or config["input_size"][-1]
+    size, mean, std = input_of(module, size, mean, std)
     taps = make_taps(layer_shapes(module, size), layers, pool, window, name)
     graph = export(module, [tap.layer for tap in taps], size)
-    scaling = (tuple(map(float, config[key] if own is None else own)) for key, own in (("mean", mean), ("std", std)))
-    return Network("onnx", name, Weights.of_graph(graph, module), size, taps, parameters(module), *scaling)
+    return Network("onnx", name, Weights.of_graph(graph, module), size, taps, parameters(module), mean, std)
+
+
+def input_of(
+    module: nn.Module, size: int | None, mean: Sequence[float] | None, std: Sequence[float] | None
+) -> tuple[int, tuple[float, ...], tuple[float, ...]]:
+    """Fill in a module's input size, mean and deviation: a timm module's own, or else ImageNet's at 224 px."""
+    config: dict[str, Any] = {"input_size": [224], "mean": Network.mean, "std": Network.std}
+    config |= getattr(module, "pretrained_cfg", {})
+    mean, std = (tuple(map(float, config[key] if own is None else own)) for key, own in (("mean", mean), ("std", std)))
+    return size or config["input_size"][-1], mean, std
 
 
 def make_taps(

@@ -94,9 +94,7 @@ class Bank:
         return Bank(self.width, {label: kept for label, kept in self.classes.items() if label not in labels})
 
     def rename(self, old: str, new: str, *, merge: bool = False) -> Bank:
-        require_classes([old], self.classes)
-        if new != old and new in self.classes and not merge:
-            raise ClassrepError(f"There is already a class {new!r}. Choose another name, or pass --merge to join them.")
+        check_renaming(old, new, self.classes, merge=merge)
         return self.remove([old]).merge(Bank(self.width, {new: self.classes[old]}))
 
     def merge(self, other: Bank) -> Bank:
@@ -130,3 +128,9 @@ def require_classes(labels: Iterable[str], known: Collection[str]) -> None:
             closest = difflib.get_close_matches(label, known, n=10, cutoff=0)
             listing = "Its classes are" if len(closest) == len(known) else "The closest names are"
             raise ClassrepError(f"The model has no class {label!r}. {listing}: {', '.join(closest)}.")
+
+
+def check_renaming(old: str, new: str, known: Collection[str], *, merge: bool = False) -> None:
+    require_classes([old], known)
+    if new != old and new in known and not merge:
+        raise ClassrepError(f"There is already a class {new!r}. Choose another name, or pass --merge to join them.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import IO, Any
 
 import numpy as np
@@ -16,10 +16,11 @@ from classrep.model.calibration import Calibration
 from classrep.model.head import Head
 from classrep.model.layout import Block
 from classrep.model.matcher import Matcher
+from classrep.model.network import Dense, NetworkHead, PartMap
 from classrep.model.predictor import Predictor
 from classrep.model.representative import Representative
 
-KINDS = ("representatives",)
+KINDS = ("representatives", "network")
 _CALIBRATION_ARRAYS = ("cuts", "shares", "tried", "right")
 
 
@@ -32,10 +33,9 @@ class Stored:
     head: str
     counts: Mapping[str, int]
     predictor: Predictor | None  # None when there are no classes
-    bank: Bank | None  # None when it wasn't asked for
+    bank: Bank | None  # None for a network, or when it wasn't asked for
     kind: str = "representatives"
     checksum: str = ""
-    format_version: int = container.FORMAT_VERSION
 
 
 def write_model(stream: IO[bytes], model: Stored) -> str:
@@ -57,6 +57,8 @@ def write_model(stream: IO[bytes], model: Stored) -> str:
 def read_model(path: PathLike, *, bank: bool = True) -> Stored:
     """Read a model. Without `bank`, only what prediction needs is kept in memory."""
     document, arrays = container.read(path, lambda name: bank or not name.startswith("bank."))
+    if document.get("kind") == "part":
+        raise ModelFileError(f"{path} is a part, not a model. Make a model from parts with `classrep parts learn`.")
     if document.get("kind") not in KINDS:
         raise ModelFileError(f"{path} is a model of the kind {document.get('kind')!r}. Upgrade classrep to open it.")
     try:
@@ -67,10 +69,9 @@ def read_model(path: PathLike, *, bank: bool = True) -> Stored:
             head=document["head"],
             counts=counts,
             predictor=_get_predictor(document, arrays, width) if counts else None,
-            bank=_get_bank(counts, _section(arrays, "bank"), width) if bank else None,
+            bank=_get_bank(counts, _section(arrays, "bank"), width) if bank and document["kind"] != "network" else None,
             kind=document["kind"],
             checksum=document["checksum"],
-            format_version=document["format_version"],
         )
     except (KeyError, ValueError, TypeError, IndexError) as error:
         raise container.damaged(path, f"its parts don't fit together ({error})") from error
@@ -78,6 +79,12 @@ def read_model(path: PathLike, *, bank: bool = True) -> Stored:
 
 def _put_predictor(predictor: Predictor, document: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     head, calibration = predictor.head, predictor.calibration
+    if isinstance(head, NetworkHead):
+        document["network"] = {"relu": [layer.relu for layer in head.layers], "parts": list(map(asdict, head.parts))}
+        arrays["network.typical"] = head.typical
+        for index, layer in enumerate(head.layers):
+            arrays |= {f"dense{index}.{name}": getattr(layer, name) for name in ("inputs", "weight", "bias")}
+        head = head.familiar
     document["blocks"] = [[block.shape, block.pool, block.window] for block in head.blocks]
     arrays |= {f"whitening.{index}": factor for index, factor in enumerate(head.factors)}
     arrays |= {f"matcher.{field.name}": getattr(head.matcher, field.name) for field in fields(Matcher)}
@@ -92,10 +99,14 @@ def _get_predictor(document: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
     head = Head(blocks, factors, Matcher(**_section(arrays, "matcher")))
     if sum(block.width for block in blocks) != width or len(head.matcher.starts) != len(document["classes"]):
         raise ValueError("the head is for other features or other classes")
-    calibration = None
+    labels, calibration = tuple(document["classes"]), None
     if "calibration" in document:
         calibration = Calibration(**document["calibration"] | _section(arrays, "calibration"))
-    return Predictor(tuple(document["classes"]), head, calibration)
+    if document["kind"] == "representatives":
+        return Predictor(labels, head, calibration)
+    relus, parts = document["network"]["relu"], tuple(PartMap(**part) for part in document["network"]["parts"])
+    layers = tuple(Dense(**_section(arrays, f"dense{index}"), relu=relu) for index, relu in enumerate(relus))
+    return Predictor(labels, NetworkHead(layers, head, parts, arrays["network.typical"], document["head"]), calibration)
 
 
 def _put_bank(bank: Bank, arrays: dict[str, np.ndarray]) -> None:

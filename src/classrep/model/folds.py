@@ -73,7 +73,7 @@ def _hold_out(fit: HeadFit, limit: int, threads: int) -> HeldOut | None:
     """
     samples = fit.samples
     queries = samples.spread(samples.labels, limit)
-    fold = _assign_folds(samples, queries)
+    fold = assign_folds(samples, queries)
     means = fit.transform(samples.means())
 
     def score(number: int) -> list[tuple[np.ndarray, ...]]:
@@ -83,7 +83,7 @@ def _hold_out(fit: HeadFit, limit: int, threads: int) -> HeldOut | None:
     return HeldOut(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
 
 
-def _assign_folds(samples: Samples, queries: np.ndarray) -> np.ndarray:
+def assign_folds(samples: Samples, queries: np.ndarray) -> np.ndarray:
     """Deal the queries' units to folds, class by class. Rows of other units get -1, and are never held out."""
     labels = samples.labels
     # Classes go in the order of their content, so that renaming one changes nothing.

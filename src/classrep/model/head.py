@@ -33,9 +33,12 @@ class Head:
     factors: tuple[np.ndarray, ...]
     matcher: Matcher
 
+    def transform(self, features: np.ndarray) -> np.ndarray:
+        return _transform(features, self.blocks, self.factors)
+
     def match(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give (n, classes) scores and likenesses for (n, width) features."""
-        return self.matcher.match(_transform(features, self.blocks, self.factors))
+        return self.matcher.match(self.transform(features))
 
 
 class HeadFit:

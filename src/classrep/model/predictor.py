@@ -15,6 +15,7 @@ from classrep.model.folds import fit_head
 from classrep.model.head import Head
 from classrep.model.layout import Block
 from classrep.model.matcher import top_classes
+from classrep.model.network import NetworkHead
 from classrep.threads import thread_count
 
 
@@ -76,7 +77,7 @@ class Question:
 @dataclass(frozen=True, eq=False)
 class Predictor:
     labels: tuple[str, ...]
-    head: Head
+    head: Head | NetworkHead
     calibration: Calibration | None
 
     @classmethod

@@ -1,0 +1,143 @@
+"""Cut parts out of their source as small networks that stand alone (DPE Section 2.2)."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from classrep.embedding import Images, items_of
+from classrep.errors import ClassrepError
+from classrep.features.embedder import Settings
+from classrep.parts.graph import Graph
+from classrep.parts.part import Part, Pick
+from classrep.parts.pictures import Pictures, torch_threads, varied_views
+from classrep.parts.repair import REFIT_VIEWS, correlations, distil, refit
+from classrep.parts.source import Source
+from classrep.parts.tracing import cut_by_threshold, cut_to_budget, prune_connections
+
+METHODS = ("budget", "threshold")
+MAX_IMAGES = 2000
+# Early layers have few parameters and do much work, so the share of work allowed is this much larger.
+WORK_FACTOR = 5
+TRACED_IMAGES, RANKED_IMAGES = 8, 64
+# One image in this many is kept from the repair, to measure fidelity on.
+CHECK_EVERY = 12
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to cut.
+
+    `budget` keeps that share of the source's parameters, and five times that share of its work, for
+    all the parts together, and then repairs them for `steps` steps. `threshold` is the paper's rule,
+    with no repair. A `complex` part also loses connections between the neurons that it keeps.
+    """
+
+    method: str = "budget"
+    budget: float = 0.045
+    complex: bool = False
+    steps: int = 800
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise ClassrepError(f"There is no method {self.method!r}. Choose from: {', '.join(METHODS)}.")
+        if not 0 < self.budget <= 1:
+            raise ClassrepError(f"The budget is {self.budget}. Give a fraction above 0 and up to 1, such as 0.045.")
+        if self.steps < 0:
+            raise ClassrepError(f"steps is {self.steps}. Give 0 or more.")
+
+
+def whole_parts(source: Source, picks: Sequence[Pick]) -> tuple[Graph, list[Part]]:
+    """Give the picks as parts with nothing pruned, and the graph that they share."""
+    if not picks:
+        raise ClassrepError("There are no parts to extract. Find or pick some first.")
+    graph, nodes = source.graph(list(dict.fromkeys(pick.layer for pick in picks)))
+    for pick in picks:
+        count = len(graph.neurons(nodes[pick.layer]))
+        if wrong := [neuron for neuron in pick.neurons if not 0 <= neuron < count]:
+            raise ClassrepError(f"{pick.layer} has no neuron {wrong[0]}. Its neurons are 0 to {count - 1}.")
+    return graph, [Part(pick, source.origin, graph, nodes[pick.layer], 1.0) for pick in picks]
+
+
+def outputs_of(parts: Iterable[Part]) -> dict[str, list[int]]:
+    neurons: dict[str, set[int]] = {}
+    for part in parts:
+        neurons.setdefault(part.node, set()).update(part.pick.neurons)
+    return {node: sorted(own) for node, own in neurons.items()}
+
+
+def strongest(part: Part, pixels: Tensor, count: int) -> Tensor:
+    """Give the images on which a part fires most, strongest first, as indices."""
+    return part.maps(pixels).sum(dim=1).amax(dim=(1, 2)).argsort(descending=True)[:count]
+
+
+def extract_parts(
+    source: Source,
+    picks: Sequence[Pick],
+    images: Images,
+    *,
+    recipe: Recipe | None = None,
+    settings: Settings | None = None,
+) -> list[Part]:
+    """Cut the picked parts out. `images` need no labels; they should be like those that the parts will see."""
+    recipe, settings, origin = recipe or Recipe(), settings or Settings(), source.origin
+    graph, wholes = whole_parts(source, picks)
+    chance, items = torch.Generator().manual_seed(recipe.seed), list(items_of(images))
+    items = [items[index] for index in torch.randperm(len(items), generator=chance)[:MAX_IMAGES]]
+    pixels = Pictures.load(items, origin.size, settings).pixels
+    check, pixels = pixels[: len(pixels) // CHECK_EVERY], pixels[len(pixels) // CHECK_EVERY :]
+
+    with torch.no_grad(), torch_threads(settings):
+        if recipe.method == "threshold":
+            traced = (origin.normalise(pixels[strongest(whole, pixels, TRACED_IMAGES)]) for whole in wholes)
+            cuts = [
+                cut_by_threshold(graph, outputs_of([whole]), top, complex=recipe.complex)
+                for whole, top in zip(wholes, traced, strict=True)
+            ]
+        else:
+            shared = _cut_and_repair(source, graph, wholes, pixels, recipe, chance, settings)
+            cuts = [shared.cut(outputs_of([whole])) for whole in wholes]
+    parts = []
+    for whole, cut in zip(wholes, cuts, strict=True):
+        part = replace(whole, graph=cut, fidelity=None)
+        if len(check):
+            part = replace(part, fidelity=float(correlations(part.maps(check), whole.maps(check)).mean()))
+        parts.append(part)
+    return parts
+
+
+def _cut_and_repair(
+    source: Source,
+    graph: Graph,
+    wholes: Sequence[Part],
+    pixels: Tensor,
+    recipe: Recipe,
+    chance: torch.Generator,
+    settings: Settings,
+) -> Graph:
+    """Cut all the parts as one network, so that they can later share its layers exactly."""
+    origin, outputs = wholes[0].origin, outputs_of(wholes)
+    parameters, operations = recipe.budget * origin.parameters, WORK_FACTOR * recipe.budget * source.operations
+    ranked = origin.normalise(pixels[:RANKED_IMAGES])
+    cut = cut_to_budget(graph, outputs, ranked, parameters=math.ceil(parameters), operations=math.ceil(operations))
+    is_pruned = any(node.reads != graph.by_name[node.name].reads for node in cut.nodes if node.op == "conv")
+    if is_pruned:
+        cut = refit(cut, graph, origin.normalise(torch.cat(list(varied_views(pixels, REFIT_VIEWS, chance)))), chance)
+    if recipe.complex:
+        cut = prune_connections(cut, outputs, origin.normalise(pixels[: 2 * TRACED_IMAGES]))
+    if not (is_pruned or recipe.complex) or not recipe.steps:
+        return cut
+
+    def teacher(images: Tensor) -> list[Tensor]:
+        values = graph.run(images, outputs)
+        return [graph.pick(values, node, neurons) for node, neurons in outputs.items()]
+
+    log.info("Repairing %s parameters of %s on %d images.", f"{cut.parameters:,}", origin.name, len(pixels))
+    return distil(cut, outputs, teacher, origin, pixels, steps=recipe.steps, chance=chance, progress=settings.progress)

@@ -1,0 +1,149 @@
+"""Find the neurons that act as parts of donor classes: what DPE Section 2.6 does by eye."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.stats import rankdata
+from torch import Tensor
+from torch.nn import functional
+
+from classrep.embedding import Images, items_of, labelled_items, subset
+from classrep.errors import ClassrepError
+from classrep.features.embedder import Settings
+from classrep.images.item import Item
+from classrep.parts.part import Pick
+from classrep.parts.pictures import Pictures, torch_threads
+from classrep.parts.source import Source
+
+NEURONS = 40
+MAX_PARTS = 5
+MAX_IMAGES = 600
+TILES = 8
+
+
+@dataclass(frozen=True, eq=False)
+class _Responses:
+    """For each image and neuron: the peak, and how far it stands above the rest of the map, from 0 to 1."""
+
+    peaks: np.ndarray
+    focus: np.ndarray
+    coarse: Tensor  # (images, neurons, TILES, TILES)
+
+
+@torch.no_grad()
+def find_parts(
+    source: Source,
+    donors: Images,
+    *,
+    others: Images = (),
+    task: Images | None = None,
+    layers: Sequence[str] = (),
+    neurons: int = NEURONS,
+    settings: Settings | None = None,
+) -> list[Pick]:
+    """Rank each donor class's neurons, keep so many `neurons` of each, and group them into parts.
+
+    A good neuron is selective (it peaks higher on the donor than on `others`), localised, and unlike
+    those before it. With no `others`, the donors cut into shuffled tiles stand in: the same colours and
+    textures, but no parts. Given the labelled images of a `task`, neurons that tell its classes apart
+    are preferred.
+    """
+    if neurons < 1:
+        raise ClassrepError(f"neurons is {neurons}. Give 1 or more.")
+    settings, origin = settings or Settings(), source.origin
+    graph, nodes = source.graph(list(dict.fromkeys(layers)) or [source.part_layer])
+    names = [(layer, neuron) for layer, node in nodes.items() for neuron in graph.neurons(node)]
+
+    def load(items: Sequence[Item]) -> Pictures:
+        return Pictures.load(subset(items, MAX_IMAGES), origin.size, settings)
+
+    def respond(pixels: Tensor) -> _Responses:
+        rows = []
+        for batch in pixels.split(32):
+            with torch_threads(settings):
+                values = graph.run(origin.normalise(batch), list(nodes.values()))
+            rows.append(
+                [torch.cat(each, dim=1) for each in zip(*(_summary(values[n]) for n in nodes.values()), strict=True)]
+            )
+        peaks, focus, coarse = (torch.cat(each) for each in zip(*rows, strict=True))
+        return _Responses(peaks.numpy(), focus.numpy(), coarse)
+
+    pictures, other_items = load(labelled_items(donors, None)), list(items_of(others))
+    contrasts = [respond(load(other_items).pixels if other_items else _shuffled(pictures.pixels)).peaks]
+    relevance = np.ones(len(names))
+    if task is not None:
+        examples = load(labelled_items(task, None))
+        by_class = [respond(examples.of_class(label)).peaks for label in examples.labels]
+        rests = [np.concatenate(by_class[:index] + by_class[index + 1 :]) for index in range(len(by_class))]
+        relevance = np.max([_lead(own, rest) for own, rest in zip(by_class, rests, strict=True)], axis=0)
+        contrasts += by_class
+
+    picks, taken = [], list[int]()
+    for donor in pictures.labels:
+        own = respond(pictures.of_class(donor))
+        selectivity = np.max([_lead(own.peaks, contrast) for contrast in contrasts], axis=0)
+        localisation = own.focus.mean(axis=0)
+        cells = own.coarse.transpose(0, 1).flatten(1)
+        cells = functional.normalize(cells - cells.mean(dim=1, keepdim=True))
+        together = (cells @ cells.T).numpy()
+        chosen = _choose(selectivity * localisation * relevance, together, neurons, taken)
+        taken += chosen
+        for number, members in enumerate(_group(chosen, together, [layer for layer, _ in names]), start=1):
+            scores = (round(float(values[members].mean()), 3) for values in (selectivity, localisation))
+            picks.append(
+                Pick(f"{donor}-{number}", names[members[0]][0], tuple(names[m][1] for m in members), donor, *scores)
+            )
+    if not picks:
+        raise ClassrepError("No neuron of that layer is selective for the donors. Give more images, or another layer.")
+    return picks
+
+
+def _summary(maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    peaks, floor = maps.amax(dim=(2, 3)), maps.amin(dim=(2, 3))
+    focus = (peaks - maps.mean(dim=(2, 3))) / (peaks - floor).clamp(min=1e-9)
+    return peaks, focus, functional.adaptive_max_pool2d(maps, TILES)
+
+
+def _lead(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """Give, for each column, how much likelier one of ours is to be above one of theirs than below: 2 AUC - 1."""
+    ranks = rankdata(np.concatenate([ours, theirs]), axis=0)[: len(ours)].mean(axis=0)
+    return (2 * (ranks - (len(ours) + 1) / 2) / len(theirs) - 1).clip(min=0)
+
+
+def _shuffled(pixels: Tensor) -> Tensor:
+    side = pixels.shape[1] // TILES
+    tiles = pixels[:, : side * TILES, : side * TILES].reshape(-1, TILES, side, TILES, side, 3).transpose(2, 3)
+    tiles = tiles.flatten(1, 2)[:, torch.randperm(TILES**2, generator=torch.Generator().manual_seed(0))]
+    return tiles.unflatten(1, (TILES, TILES)).transpose(2, 3).reshape(-1, side * TILES, side * TILES, 3)
+
+
+def _choose(scores: np.ndarray, together: np.ndarray, count: int, taken: Sequence[int]) -> list[int]:
+    """Take the best neurons, marking each down by its correlation with those already taken."""
+    chosen: list[int] = []
+    while len(chosen) < count:
+        before = [*taken, *chosen]
+        fresh = scores * (1 - together[:, before].max(axis=1, initial=0) ** 2)
+        fresh[before] = 0
+        if fresh.max() <= 0:
+            break
+        chosen.append(int(fresh.argmax()))
+    return chosen
+
+
+def _group(chosen: Sequence[int], together: np.ndarray, layers: Sequence[str]) -> list[list[int]]:
+    """Group each layer's neurons by firing in the same places. The group of the best neuron comes first."""
+    groups: dict[tuple[str, int], list[int]] = {}
+    for layer in dict.fromkeys(layers[index] for index in chosen):
+        own = [index for index in chosen if layers[index] == layer]
+        distances = np.sqrt((1 - together[np.ix_(own, own)]).clip(min=0))[np.triu_indices(len(own), 1)]
+        numbers = (
+            fcluster(linkage(distances, "ward"), min(MAX_PARTS, -(-len(own) // 4)), "maxclust") if own[1:] else [1]
+        )
+        for index, number in zip(own, numbers, strict=True):
+            groups.setdefault((layer, number), []).append(index)
+    return sorted(groups.values(), key=lambda members: chosen.index(members[0]))

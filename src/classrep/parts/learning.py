@@ -1,0 +1,168 @@
+"""Learn classes from parts, or add classes to a trained network with them."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import timm
+from torch import nn
+
+from classrep.classifier import Classifier
+from classrep.embedding import Images, items_of, labelled_items
+from classrep.errors import ClassrepError
+from classrep.features.embedder import Settings
+from classrep.features.timm_networks import module_network
+from classrep.files import PathLike
+from classrep.images.item import Item, class_name
+from classrep.model.network import NetworkHead
+from classrep.parts.composition import Base, Watcher, check_mode, compose
+from classrep.parts.extraction import Recipe, extract_parts
+from classrep.parts.finding import NEURONS, find_parts
+from classrep.parts.part import Part
+from classrep.parts.pictures import torch_threads
+from classrep.parts.source import Source
+
+FORMS = ("reduced", "complete")
+log = logging.getLogger(__name__)
+
+
+def borrow_parts(
+    donors: Images,
+    data: Images,
+    *,
+    sources: Sequence[Source] = (),
+    layers: Sequence[str] = (),
+    neurons: int = NEURONS,
+    unlabelled: Images = (),
+    recipe: Recipe | None = None,
+    settings: Settings | None = None,
+) -> list[Part]:
+    """Find the donors' parts that suit the labelled `data` in each source, and extract them."""
+    donor_items, items, settings = labelled_items(donors, None), labelled_items(data, None), settings or Settings()
+    _require_classes(items)
+    images, parts = [*donor_items, *items, *items_of(unlabelled)], []
+    for source in sources or [Source(weights=settings.weights)]:
+        picks = find_parts(source, donor_items, task=items, layers=layers, neurons=neurons, settings=settings)
+        if len(sources) > 1:
+            picks = [replace(pick, name=f"{source.origin.name} {pick.name}") for pick in picks]
+        log.info("Found %d parts in %s.", len(picks), source.origin.name)
+        parts += extract_parts(source, picks, images, recipe=recipe, settings=settings)
+    return parts
+
+
+def learn(
+    data: Images,
+    parts: Sequence[Part],
+    *,
+    mode: str = "auto",
+    recipe: Recipe | None = None,
+    settings: Settings | None = None,
+    watch: Watcher | None = None,
+) -> Classifier:
+    """Learn the classes of `data` from parts.
+
+    Parts of one source share their layers (ShaDPE), and different sources are joined in sequence
+    (SeqDPE). `mode="seq"` keeps every part apart.
+    """
+    items = labelled_items(data, None)
+    _require_classes(items)
+    return _compose(items, parts, Base(), mode, None, recipe, settings, watch)
+
+
+def extend(
+    base: Base | Classifier,
+    data: Images,
+    parts: Sequence[Part],
+    *,
+    form: str = "reduced",
+    mode: str = "auto",
+    recipe: Recipe | None = None,
+    settings: Settings | None = None,
+    watch: Watcher | None = None,
+) -> Classifier:
+    """Add the new classes of `data`, which also holds a few images of each old one (DPE Section 2.5).
+
+    In the `reduced` form the old scores go straight to the final layer; in the `complete` form they pass
+    through a new layer first.
+    """
+    base, items = base_of(base) if isinstance(base, Classifier) else base, labelled_items(data, None)
+    check_extension(base, items, form)
+    return _compose(items, parts, base, mode, form, recipe, settings, watch)
+
+
+def check_extension(base: Base, items: Sequence[Item], form: str) -> None:
+    if form not in FORMS:
+        raise ClassrepError(f"There is no form {form!r}. Choose from: {', '.join(FORMS)}.")
+    present = {item.label for item in items}
+    if missing := [label for label in base.labels if label not in present]:
+        raise ClassrepError(f"There are no images of the old classes {', '.join(missing[:10])}. Give a few of each.")
+    if len(present) == len(base.labels):
+        raise ClassrepError("The network already has all these classes. Add a folder for the new one.")
+
+
+def base_of(model: Classifier) -> Base:
+    head = model.predictor.head
+    if not isinstance(head, NetworkHead):
+        raise ClassrepError("This model is made of representatives, so it needs no parts. Use `classrep add`.")
+    return Base(model.predictor.labels, model.space.networks, head.layers, head.parts)
+
+
+def base_from_module(
+    module: nn.Module,
+    labels: Sequence[object],
+    *,
+    size: int | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+) -> Base:
+    """Freeze a module that gives one score (a logit) for each of `labels`, in order."""
+    names = [class_name(label) for label in labels]
+    network = module_network(module, size=size, mean=mean, std=std)
+    if network.taps[0].shape != (len(set(names)), 1, 1) or len(set(names)) < len(names):
+        raise ClassrepError(
+            f"The network gives {network.taps[0].width} scores, but there are {len(set(names))} distinct old classes. "
+            "Name one class for each score, in order."
+        )
+    return Base(names, (replace(network, taps=(replace(network.taps[0], length=None),)),))
+
+
+def load_checkpoint(path: PathLike, architecture: str) -> nn.Module:
+    """Load a timm network's saved weights, with however many classes they have. No pickled code is run."""
+    if not Path(path).is_file():
+        raise ClassrepError(f"There is no checkpoint {path}. Check the path.")
+    try:
+        state = timm.models.load_state_dict(str(path), weights_only=True)
+        config = timm.get_pretrained_cfg(architecture, allow_unregistered=False)
+        assert config is not None
+        module = timm.create_model(architecture, num_classes=len(state[f"{config.classifier}.weight"]))
+        module.load_state_dict(state)
+    except Exception as error:  # Each of the loaders has errors of its own.
+        cause = " ".join(str(error).split())[:200]
+        raise ClassrepError(f"Can't load {path} as the timm network {architecture} ({cause}). Check --arch.") from error
+    return module.eval()
+
+
+def _compose(
+    items: Sequence[Item],
+    parts: Sequence[Part],
+    base: Base,
+    mode: str,
+    form: str | None,
+    recipe: Recipe | None,
+    settings: Settings | None,
+    watch: Watcher | None,
+) -> Classifier:
+    check_mode(mode)
+    if not parts:
+        raise ClassrepError("There are no parts to learn from. Give a library of parts, or donor classes.")
+    recipe, settings = recipe or Recipe(), settings or Settings()
+    with torch_threads(settings):
+        return compose(items, parts, base=base, mode=mode, form=form, recipe=recipe, settings=settings, watch=watch)
+
+
+def _require_classes(items: Sequence[Item]) -> None:
+    if len({item.label for item in items}) < 2:
+        raise ClassrepError("There is only one class. Add a folder of other images to tell it from.")

@@ -1,0 +1,107 @@
+"""A page for each part: where it fires, and the tree of neurons that feed it (DPE Fig. 3)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from classrep.analysis.drawing import fitted, heat_over
+from classrep.analysis.pages import THUMBNAIL, data_uri, render
+from classrep.embedding import Images, items_of, subset
+from classrep.features.embedder import Settings
+from classrep.images.content import read
+from classrep.images.decode import decode
+from classrep.parts.extraction import TRACED_IMAGES, strongest
+from classrep.parts.graph import INPUT, Graph, Node
+from classrep.parts.part import Part, file_stems
+from classrep.parts.pictures import Pictures
+from classrep.parts.tracing import contributions
+
+MAX_IMAGES, TOP_IMAGES = 400, 12
+ROOTS, BRANCHES, DEPTH, PATCHES = 3, 2, 3, 3
+# A patch shows this many cells of its map, around the peak.
+PATCH_CELLS = 2.5
+
+
+@dataclass(frozen=True)
+class Branch:
+    layer: str
+    neuron: int
+    share: float | None
+    patches: list[str]
+    children: list[Branch]
+
+
+def part_pages(parts: Sequence[Part], images: Images, *, settings: Settings | None = None) -> dict[str, str]:
+    """Give self-contained pages by file name: `index.html`, and one for each part."""
+    items = subset(list(items_of(images)), MAX_IMAGES)
+    loaded = {size: Pictures.load(items, size, settings or Settings()) for size in {p.origin.size for p in parts}}
+    pages, entries = {}, []
+    for part, stem in zip(parts, file_stems(part.name for part in parts), strict=True):
+        with torch.no_grad():
+            view = _View(part, loaded[part.origin.size])
+            patches, heats, trees = view.patches(view.heat, TOP_IMAGES), view.heat_maps(), view.trees()
+        pages[f"part-{stem}.html"] = render(
+            "part.html", title=part.name, part=part, patches=patches, heats=heats, trees=trees
+        )
+        entries.append((f"part-{stem}.html", part, patches[:6]))
+    return pages | {"index.html": render("parts.html", title="Parts", entries=entries)}
+
+
+class _View:
+    """One part on the images where it fires most."""
+
+    def __init__(self, part: Part, pictures: Pictures) -> None:
+        best = strongest(part, pictures.pixels, TOP_IMAGES)
+        items = (pictures.items[index] for index in best)
+        self.part, self.graph = part, part.graph
+        self.images = [fitted(decode(read(item).data, box=item.box, min_side=400), 400) for item in items]
+        self.values = part.graph.run(part.origin.normalise(pictures.pixels[best]))
+        self.traced = {name: maps[:TRACED_IMAGES] for name, maps in self.values.items()}
+        self.maps = part.graph.pick(self.values, part.node, part.pick.neurons)
+        self.heat = self.maps.sum(dim=1)
+
+    def heat_maps(self) -> list[str]:
+        pairs = zip(self.images, self.heat.numpy(), strict=True)
+        return [
+            data_uri(heat_over(fitted(image, THUMBNAIL), heat, top=float(self.heat.max()))) for image, heat in pairs
+        ]
+
+    def patches(self, maps: Tensor, count: int) -> list[str]:
+        """Cut out the places where (images, rows, columns) maps peak, strongest first."""
+        found = []
+        for index in maps.amax(dim=(1, 2)).argsort(descending=True)[:count]:
+            image, cell = self.images[index], divmod(int(maps[index].argmax()), maps.shape[2])
+            side = min(1.0, max(0.15, PATCH_CELLS / maps.shape[1]))
+            top, left = (
+                min(max((at + 0.25) / cells - side / 2, 0), 1 - side)
+                for at, cells in zip(cell, maps.shape[1:], strict=True)
+            )
+            box = (left * image.width, top * image.height, (left + side) * image.width, (top + side) * image.height)
+            found.append(data_uri(image.crop(box).resize((96, 96), Image.Resampling.BICUBIC)))
+        return found
+
+    def trees(self) -> list[Branch]:
+        leading = self.maps.amax(dim=(2, 3)).mean(dim=0).argsort(descending=True)[:ROOTS]
+        return [self._branch(self.part.node, self.part.pick.neurons[index], None, DEPTH) for index in leading]
+
+    def _branch(self, name: str, neuron: int, share: float | None, depth: int) -> Branch:
+        weights: dict[tuple[str, int], float] = {}
+        for conv in _makers(self.graph, name) if depth else ():
+            row = contributions(self.graph, self.traced, conv, self.graph.places(conv.name, [neuron]))[0]
+            weights |= {(conv.inputs[0], read): float(weight) for read, weight in zip(conv.reads, row, strict=True)}
+        leading = sorted((key for key in weights if key[0] != INPUT and weights[key]), key=lambda key: -weights[key])
+        children = [self._branch(*key, weights[key] / sum(weights.values()), depth - 1) for key in leading[:BRANCHES]]
+        patches = self.patches(self.graph.pick(self.values, name, [neuron])[:, 0], PATCHES)
+        return Branch(name, neuron, share, patches, children)
+
+
+def _makers(graph: Graph, name: str) -> Iterator[Node]:
+    """Give the convolutions that make a node's neurons, through additions and other steps that mix none."""
+    if name != INPUT:
+        node = graph.by_name[name]
+        yield from [node] if node.op == "conv" else (conv for each in node.inputs for conv in _makers(graph, each))

@@ -1,0 +1,100 @@
+"""Images as tensors, and the random views that stretch a few of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from classrep.embedding import readable
+from classrep.errors import ClassrepError, ImageError
+from classrep.features.embedder import Embedded, Settings, content_id, network_pixels
+from classrep.images.content import read
+from classrep.images.item import Item
+from classrep.threads import ordered_map, thread_count
+
+SMALLEST_CROP, MAX_TILT = 0.55, 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Pictures:
+    items: list[Item]
+    ids: list[int]
+    pixels: Tensor  # (n, size, size, 3) uint8
+
+    @classmethod
+    def load(cls, items: Iterable[Item], size: int, settings: Settings) -> Pictures:
+        """Read images as the runners do. Unreadable ones are skipped and named."""
+
+        def fetch(item: Item) -> Embedded:
+            try:
+                content = read(item)
+                return Embedded(item, content_id(content), network_pixels(content, item, {size})[size])
+            except ImageError as error:
+                if settings.strict:
+                    raise ImageError(f"Can't read {item.path or 'an image'}: {error}") from error
+                return Embedded(item, error=str(error))
+
+        results = list(readable(ordered_map(fetch, items, thread_count(settings.threads)), []))
+        if not results:
+            raise ClassrepError("No image could be read. Give some that can.")
+        pixels = torch.from_numpy(np.array([result.features for result in results]))
+        return cls([result.item for result in results], [result.id for result in results], pixels)
+
+    def of_class(self, label: str | None) -> Tensor:
+        return self.pixels[[item.label == label for item in self.items]]
+
+    @property
+    def labels(self) -> list[str]:
+        return sorted({item.label for item in self.items if item.label})
+
+
+@contextmanager
+def torch_threads(settings: Settings) -> Iterator[None]:
+    """PyTorch's own default ignores a container's quota."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(thread_count(settings.threads))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _crops(pixels: Tensor, chance: torch.Generator) -> Tensor:
+    """Give a random crop of each image, tilted, and flipped half the time."""
+    count = len(pixels)
+    side, stretch, flip, turn, *shift = torch.rand(6, count, generator=chance)
+    side = SMALLEST_CROP + (1 - SMALLEST_CROP) * side
+    spans = (side[:, None] * (0.4 * (stretch[:, None] - 0.5) * torch.tensor([1, -1])).exp()).clamp(max=1)
+    centres = (2 * torch.stack(shift, dim=1) - 1) * (1 - spans)
+    spans[:, 0] *= torch.where(flip < 0.5, -1, 1)
+    angle = MAX_TILT * (2 * turn - 1)
+    rotation = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], dim=1).view(count, 2, 2)
+    maps = torch.cat([rotation * spans[:, None, :], centres[:, :, None]], dim=2)
+    images = pixels.permute(0, 3, 1, 2).float()
+    grid = functional.affine_grid(maps, list(images.shape), align_corners=False)
+    views = functional.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+    return views.permute(0, 2, 3, 1).contiguous()
+
+
+def varied_views(pixels: Tensor, count: int, chance: torch.Generator, batch: int = 32) -> Iterator[Tensor]:
+    """Yield batches of crops with changed colours, many with a piece of another image pasted in."""
+    size = pixels.shape[1]
+    for start in range(0, count, batch):
+        chosen = torch.randint(len(pixels), (min(batch, count - start),), generator=chance)
+        views = _crops(pixels[chosen], chance)
+        grey = views.mean(dim=3, keepdim=True)
+        saturation, gain = 0.5 + torch.rand(2, len(views), 1, 1, 1, generator=chance)
+        tint = 0.9 + 0.2 * torch.rand(len(views), 1, 1, 3, generator=chance)
+        views = ((grey + saturation * (views - grey)) * gain.sqrt() * tint).clamp(0, 255).to(torch.uint8)
+        third = len(views) // 3
+        views[:third] = views[:third][..., torch.randperm(3, generator=chance)]
+        top, left = torch.randint(size // 3, (2,), generator=chance).tolist()
+        rows, columns = slice(top, top + 2 * size // 3), slice(left, left + 2 * size // 3)
+        views[third : 2 * third, rows, columns] = views[:third, rows, columns]
+        yield views

@@ -1,0 +1,177 @@
+"""Repair a cut network against its source, on unlabelled images."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from classrep.parts.graph import INPUT, Graph, Node
+from classrep.parts.pictures import varied_views
+from classrep.parts.source import Origin
+from classrep.parts.tracing import Outputs
+
+# From normalised images to the maps that each output should have.
+Teacher: TypeAlias = Callable[[Tensor], Sequence[Tensor]]
+REFIT_VIEWS, REFIT_PLACES = 256, 16_384
+BATCH = 32
+# Each view is learned from this many times, since the source costs more to run than the part does to train.
+PASSES = 4
+MAX_VIEWS = 8000
+RATE = 0.01
+
+
+@torch.no_grad()
+def refit(part: Graph, source: Graph, images: Tensor, chance: torch.Generator) -> Graph:
+    """Refit each convolution in turn, by least squares, to give what the source gives there."""
+    ours, theirs = {INPUT: images}, {INPUT: images}
+    nodes, waiting = [], iter(source.nodes)
+    for node in part.nodes:
+        if node.op == "conv":
+            # A branch that ends in an addition also makes up for the errors of the other branch.
+            users = part.users[node.name]
+            goal = users[0] if [user.op for user in users] == ["add"] and users[0].neurons == node.neurons else node
+            others = [name for name in goal.inputs if name != node.name] if goal is not node else []
+            if not all(name in ours for name in others):
+                goal, others = node, []
+            while goal.name not in theirs:
+                step = next(waiting)
+                theirs[step.name] = step(*source.inputs_of(step, theirs))
+            target = source.pick(theirs, goal.name, node.neurons) - sum(
+                part.pick(ours, n, node.neurons) for n in others
+            )
+            node = _least_squares(node, part.inputs_of(node, ours)[0], target, chance)
+            _forget(theirs, source)
+        ours[node.name] = node(*part.inputs_of(node, ours))
+        nodes.append(node)
+        _forget(ours, part)
+    return Graph(tuple(nodes))
+
+
+def distil(
+    part: Graph,
+    outputs: Outputs,
+    teacher: Teacher,
+    origin: Origin,
+    pixels: Tensor,
+    *,
+    steps: int,
+    chance: torch.Generator,
+    progress: Callable[[int], None] | None,
+) -> Graph:
+    """Train the part to give the teacher's maps on random views of `pixels`. Pruned connections stay pruned."""
+    views = torch.cat(list(varied_views(pixels, min(MAX_VIEWS, max(BATCH, steps * BATCH // PASSES)), chance)))
+    with torch.no_grad():
+        taught = [[maps.half() for maps in teacher(origin.normalise(batch))] for batch in views.split(32)]
+    targets = [torch.cat(maps) for maps in zip(*taught, strict=True)]
+    spreads = [maps[:512].float().std(dim=(0, 2, 3), keepdim=True) for maps in targets]
+    spreads = [spread.clamp(min=0.1 * float(spread.mean()) + 1e-6) for spread in spreads]
+
+    layout = torch.channels_last
+    student = part.with_nodes(
+        replace(node, weight=weight.clone(memory_format=layout).requires_grad_(), bias=bias.clone().requires_grad_())
+        for node, weight, bias in part.weighted()
+    )
+    with torch.no_grad():
+        optimiser = _Optimiser(student, student.run(origin.normalise(views[:32])))
+    order = torch.cat([torch.randperm(len(views), generator=chance) for _ in range(steps * BATCH // len(views) + 1)])
+    for step, batch in enumerate(order[: steps * BATCH].split(BATCH) if steps else ()):
+        with torch.enable_grad():
+            values = student.run(origin.normalise(views[batch]), outputs)
+            errors = [
+                ((student.pick(values, name, neurons) - target[batch]) / spread).square().mean(dim=(0, 2, 3))
+                for (name, neurons), target, spread in zip(outputs.items(), targets, spreads, strict=True)
+            ]
+            torch.cat(errors).mean().backward()
+        optimiser.step(RATE * min((step + 1) / 20, 1 - step / steps))
+        if progress is not None:
+            progress(BATCH)
+    return part.with_nodes(
+        replace(node, weight=weight.detach().contiguous(), bias=bias.detach())
+        for node, weight, bias in student.weighted()
+    )
+
+
+class _Optimiser:
+    """Momentum with orthogonalised updates (Muon), which needs far fewer steps here than Adam.
+
+    Each step is sized against the layer's own weights, since folded batch norms leave layers on any scale.
+    """
+
+    def __init__(self, graph: Graph, values: dict[str, Tensor]) -> None:
+        self.layers = [
+            (weight, node.connections[:, :, None, None], weight.flatten(1).norm(dim=1), torch.zeros_like(weight))
+            for node, weight, _ in graph.weighted()
+        ]
+        self.biases = torch.optim.Adam(
+            [{"params": [bias], "scale": float(values[node.name].std())} for node, _, bias in graph.weighted()]
+        )
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        for weight, links, norms, momentum in self.layers:
+            assert weight.grad is not None
+            gradient = weight.grad * links * norms[:, None, None, None]
+            momentum.lerp_(gradient, 0.1)
+            update = gradient.lerp(momentum, 0.9).flatten(1)
+            update = _orthogonal(update) if weight.shape[1] > 1 else functional.normalize(update)
+            weight -= (rate * norms[:, None] * update).view(weight.shape) * links
+            weight.grad = None
+        for group in self.biases.param_groups:
+            group["lr"] = rate * group["scale"] / 4
+        self.biases.step()
+        self.biases.zero_grad()
+
+
+def _orthogonal(matrix: Tensor) -> Tensor:
+    """Bring all singular values near 1, by Newton-Schulz steps."""
+    if len(matrix) > matrix.shape[1]:
+        return _orthogonal(matrix.T).T * math.sqrt(len(matrix) / matrix.shape[1])
+    # The steps act on the small Gram matrix, and touch the wide one only once.
+    matrix = matrix / (matrix.norm() + 1e-20)
+    gram, identity = matrix @ matrix.T, torch.eye(len(matrix))
+    product = identity
+    for _ in range(5):
+        factor = 3.4445 * identity - 4.775 * gram + 2.0315 * gram @ gram
+        gram, product = factor @ gram @ factor, factor @ product
+    return product @ matrix
+
+
+def _least_squares(conv: Node, inputs: Tensor, target: Tensor, chance: torch.Generator) -> Node:
+    assert conv.weight is not None
+    share = min(1.0, REFIT_PLACES / target[:, 0].numel())
+    rows, wanted = [], []
+    for batch, maps in zip(inputs.split(16), target.split(16), strict=True):
+        patches = functional.unfold(batch, conv.weight.shape[2:], **conv.options)
+        places = torch.randperm(patches.shape[2], generator=chance)[: math.ceil(share * patches.shape[2])]
+        rows.append(patches[:, :, places].transpose(1, 2).flatten(0, 1))
+        wanted.append(maps.flatten(2)[:, :, places].transpose(1, 2).flatten(0, 1))
+    x, y = torch.cat(rows), torch.cat(wanted)
+    centred, old = x - x.mean(dim=0), conv.weight.flatten(1)
+    gram = (centred.T @ centred).double()
+    # The ridge pulls towards the source's own filters.
+    gram += torch.diag(0.003 * gram.diagonal() + 1e-4 * gram.diagonal().mean() + 1e-12)
+    change = torch.linalg.solve(gram, (centred.T @ (y - x @ old.T)).double()).T.float()
+    weight = (old + change).view(conv.weight.shape)
+    return replace(conv, weight=weight, bias=y.mean(dim=0) - weight.flatten(1) @ x.mean(dim=0))
+
+
+def _forget(values: dict[str, Tensor], graph: Graph) -> None:
+    """Free the maps that no later node reads, leaving their names as a record."""
+    for name in values:
+        if name != INPUT and graph.users[name] and all(user.name in values for user in graph.users[name]):
+            values[name] = torch.zeros(0)
+
+
+@torch.no_grad()
+def correlations(ours: Tensor, theirs: Tensor) -> Tensor:
+    """Give each neuron's Pearson correlation over all places of (n, neurons, rows, columns) maps."""
+    ours, theirs = (maps.transpose(0, 1).flatten(1).double() for maps in (ours, theirs))
+    equal = torch.isclose(ours, theirs, atol=1e-4).all(dim=1)
+    ours, theirs = (functional.normalize(maps - maps.mean(dim=1, keepdim=True)) for maps in (ours, theirs))
+    return torch.where(equal, 1.0, (ours * theirs).sum(dim=1))
