@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import random
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -172,7 +173,7 @@ def draw(path: Path) -> None:
                 means = [np.mean([list(run[step].values()) for run in runs]) for step in runs[0]]
                 label = None if method in colours else method
                 axes.plot(list(runs[0]), means, colours.setdefault(method, f"C{len(colours)}"), label=label)
-        axes.set(title=f"{task}, {count} a class", xlabel="Iteration", ylim=(45, 100))
+        axes.set(title=f"{task}, {count} a class", xlabel="Iteration", ylim=(60, 100))
     figure.axes[0].set_ylabel("Mean test accuracy of a class, %")
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(path, dpi=80)
@@ -192,6 +193,7 @@ def main() -> None:
         ninth_class(pools, source, one_class(pools, source, "bus", [25, *args.counts], seed), seed)
         for target in args.unseen:
             one_class(pools, source, target, [25], seed)
+        print(f"Seed {seed} is done.", file=sys.stderr)
     report()
     if args.figure:
         draw(args.figure)

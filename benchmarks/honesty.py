@@ -6,17 +6,14 @@ Each FOLDER holds `train/` and `test/`. Figures are means over seeded draws, wit
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from peers import logistic_regression, unit
-from support import Features, draw, fit_rows
+from support import Features, draw, features_of, fit_rows, flip, report
 
-from classrep import Classifier
 from classrep.features.presets import feature_space
-from classrep.images.find import labelled
 from classrep.model.evaluation import Judged, calibration_error
 
 SPACE = feature_space("default")
@@ -38,8 +35,7 @@ def some_classes(data: Features, classes: int, images: int, seed: int, *, flippe
     rows = draw(data.labels, images, seed)
     rows = rows[np.isin(data.labels[rows], chosen)]
     labels = data.labels.copy()
-    for row in chance.permutation(rows)[: round(flipped * len(rows))]:
-        labels[row] = chance.choice(chosen[chosen != labels[row]])
+    labels[rows] = flip(labels[rows], flipped, chance)
     return judge(replace(data, labels=labels), rows)
 
 
@@ -57,20 +53,6 @@ def grouped(data: Features, groups: int, seed: int) -> dict[str, float]:
     group = (np.random.default_rng(seed).permutation(len(names)) % groups).astype(str)
     labels, truth = (group[np.searchsorted(names, each)] for each in (data.labels, data.truth))
     return judge(replace(data, labels=labels, truth=truth), np.arange(len(labels)))
-
-
-def report(title: str, draws: int, trial: Callable[[int], dict[str, float]]) -> None:
-    trials = [trial(seed) for seed in range(draws)]
-    columns = {name: 100 * np.array([each[name] for each in trials]) for name in trials[0]}
-    print(f"  {title}:", "; ".join(f"{n} {v.mean():.1f} [{v.min():.1f}, {v.max():.1f}]" for n, v in columns.items()))
-
-
-def features_of(folder: Path, kept: Path | None) -> Features:
-    if kept:
-        return Features.load(kept / f"default-{folder.name}.npz")
-    train, test = labelled(folder / "train"), labelled(folder / "test")
-    labels, truth = (np.array([item.label for item in items]) for items in (train, test))
-    return Features.of(list(Classifier().embedder.stream(train + test)), labels, truth)
 
 
 def check(data: Features) -> None:

@@ -1,11 +1,12 @@
 import os
+import pickle
 import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageSequence
 from sklearn.metrics import precision_recall_fscore_support
 
 import classrep
@@ -29,6 +30,21 @@ def test_paths_bytes_images_and_arrays_get_one_answer(model, shapes):
     for prediction in together + alone:
         assert prediction.label == "star"
         assert prediction.confidence == pytest.approx(together[0].confidence, abs=1e-5)
+
+
+def test_an_iterator_may_reuse_its_buffer_or_its_frame(model, shapes, tmp_path):
+    names, buffer = ["house", "star", "target"], np.zeros((320, 320, 3), np.uint8)
+    frames = [Image.open(shapes / "test" / name / "1.png") for name in names]
+    frames[0].save(tmp_path / "pages.tif", save_all=True, append_images=frames[1:])
+    for images in (
+        (np.copyto(buffer, frame) or buffer for frame in frames),
+        ImageSequence.Iterator(Image.open(tmp_path / "pages.tif")),
+    ):
+        assert [prediction.label for prediction in model.predict(images)] == names
+
+
+def test_a_model_survives_pickling(model, shapes):
+    assert pickle.loads(pickle.dumps(model)).predict(shapes / "test") == model.predict(shapes / "test")
 
 
 def test_fitting_lists_equals_fitting_the_folder(model, shapes):

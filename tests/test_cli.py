@@ -92,6 +92,7 @@ def test_embed_writes_arrays_without_pickle(cli, model, shapes, tmp_path):
         (["predict", "{model}", "{shapes}", "--device", "tpu"], "no device 'tpu'"),
         (["fit", "{shapes}", "-o", "{model}.new"], "Pass one of them"),
         (["fit", "{shapes}/train", "-o", "{shapes}/no/m.crl"], "doesn't exist"),
+        (["fit", "{shapes}/train", "-o", "{shapes}", "--force"], "ordinary file"),
         (["add", "{shapes}/no.crl", "{shapes}/train"], "no model file"),
     ],
 )

@@ -6,10 +6,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from classrep.analysis.auditing import audit as audit
+    from classrep.analysis.explanation import explain as explain
     from classrep.classifier import Classifier as Classifier
     from classrep.embedding import embed as embed
     from classrep.errors import ClassrepError as ClassrepError
     from classrep.estimator import RepresentativeClassifier as RepresentativeClassifier
+    from classrep.export import export_onnx as export_onnx
     from classrep.features.embedder import Settings as Settings
     from classrep.features.presets import feature_space as feature_space
     from classrep.images.item import Item as Item
@@ -26,7 +29,10 @@ _HOMES = {
     "Prediction": "model.predictor",
     "RepresentativeClassifier": "estimator",
     "Settings": "features.embedder",
+    "audit": "analysis.auditing",
     "demo": "tour",
+    "explain": "analysis.explanation",
+    "export_onnx": "export",
     "feature_space": "features.presets",
     "embed": "embedding",
 }

@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from classrep.embedding import (
     Backbone,
     Embeddings,
     Images,
+    answer,
     blocks_of,
     embed_with,
     every_class,
     items_of,
     labelled_items,
     readable,
+    ready_features,
     row_of,
 )
 from classrep.errors import ClassrepError, ModelFileError
@@ -29,7 +33,7 @@ from classrep.features.embedder import Embedded, Embedder, Settings
 from classrep.features.presets import default_head, feature_space
 from classrep.features.space import FeatureSpace
 from classrep.files import PathLike, check_output, locked, replacing
-from classrep.images.item import class_name
+from classrep.images.item import Item, class_name
 from classrep.model import container
 from classrep.model.bank import Bank, Row, check_renaming
 from classrep.model.calibration import DEFAULT_PASS_RATE
@@ -38,9 +42,7 @@ from classrep.model.file import Stored, read_model, write_model
 from classrep.model.head import check_head
 from classrep.model.network import NetworkHead
 from classrep.model.predictor import Prediction, Predictor, Question
-from classrep.threads import batches, serial_blas
 
-BATCH = 64
 log = logging.getLogger(__name__)
 
 
@@ -74,7 +76,7 @@ class Classifier:
         settings: Settings | None = None,
     ) -> None:
         settings = settings or Settings()
-        self.head = check_head(head or default_head(backbone))
+        self._head = check_head(head or default_head(backbone))
         self.space = feature_space(backbone, size=size, layer=layer, pool=pool, window=window, weights=settings.weights)
         self.embedder = Embedder(self.space, settings)
         self.last_change = Change()
@@ -108,7 +110,7 @@ class Classifier:
         except (KeyError, TypeError, ValueError) as error:
             raise container.damaged(path, f"its feature space isn't valid ({error})") from error
         model = cls.from_predictor(space, stored.predictor, stored.counts, settings=settings)
-        model.head, model._bank, model._checksums = stored.head, stored.bank, {Path(path).resolve(): stored.checksum}
+        model._head, model._bank, model._checksums = stored.head, stored.bank, {Path(path).resolve(): stored.checksum}
         return model
 
     @classmethod
@@ -124,7 +126,7 @@ class Classifier:
         model = cls(space, settings=settings)
         model._bank, model._counts, model._predictor = None, dict(counts), predictor
         if model.network is not None:
-            model.head = model.network.form
+            model._head = model.network.form
         return model
 
     @classmethod
@@ -142,9 +144,6 @@ class Classifier:
 
     def save(self, path: PathLike, *, overwrite: bool = True) -> None:
         """Write the model in one step. Refuses to undo what another program has saved there meanwhile."""
-        predictor = self.predictor if self._counts else None
-        bank = None if self.network else self.bank
-        stored = Stored(self.space.to_dict(), self.space.graphs, self.head, self._counts, predictor, bank, self.kind)
         target = Path(path).resolve()
         check_output(path, force=True)
         with locked(path):
@@ -158,8 +157,16 @@ class Classifier:
                     "Save under another name, or make changes inside `with Classifier.edit(path)`."
                 )
             with replacing(path) as stream:
-                checksum = write_model(stream, stored)
+                checksum = self.write(stream)
         self._checksums = self._checksums | {target: checksum}
+
+    def write(self, stream: IO[bytes]) -> str:
+        """Write the model file's bytes to a stream, and give their checksum."""
+        predictor, bank = self.predictor if self._counts else None, None if self.network else self.bank
+        space = self.space
+        return write_model(
+            stream, Stored(space.to_dict(), space.graphs, self.head, self._counts, predictor, bank, self.kind)
+        )
 
     def copy(self) -> Classifier:
         """Give a model that can be changed without touching this one. It costs next to nothing."""
@@ -175,6 +182,11 @@ class Classifier:
         """The trained layers of a model that `parts` made; None for a model of representatives."""
         head = self._predictor and self._predictor.head
         return head if isinstance(head, NetworkHead) else None
+
+    @property
+    def head(self) -> str:
+        """The head's name. To try the other, merge this model into `Classifier(model.space, head=...)`."""
+        return self._head
 
     @property
     def kind(self) -> str:
@@ -230,22 +242,22 @@ class Classifier:
         move: bool = False,
     ) -> Change:
         """Add images to new or existing classes. With `move`, other classes that hold them give them up."""
-        before, skipped = self.bank, list[Skipped]()
-        items = labelled_items(images, labels, label=label, groups=groups)
-        rows: Iterable[Row] = map(row_of, every_class(readable(self.embedder.stream(items), skipped), items))
+        items, skipped = labelled_items(images, labels, label=label, groups=groups), list[Skipped]()
+        change = self.absorb(every_class(readable(self.embedder.stream(items), skipped), items), move=move)
+        return self._change(self.bank, replace(change, skipped=tuple(skipped)))
+
+    def absorb(self, results: Iterable[Embedded], *, move: bool = False) -> Change:
+        """Add labelled images that are already embedded."""
+        before, seen = self.bank, itertools.count()
+        rows: Iterable[Row] = (row_of(result) for result, _ in zip(results, seen, strict=False))
         if move:
             rows = list(rows)
         bank = before.add(rows)
         added = bank.images - before.images
         if isinstance(rows, list):
             bank = bank.move(rows)
-        if contested := len(np.setdiff1d(bank.contested(), before.contested())):
-            log.warning(
-                "%d of these images now count in more than one class. `add --move` keeps each in one.",
-                contested,
-            )
-        removed = before.images + added - bank.images
-        return self._change(bank, Change(added, removed, len(items) - len(skipped) - added, tuple(skipped)))
+        _warn_of_contested(bank, before)
+        return self._change(bank, Change(added, before.images + added - bank.images, next(seen) - added))
 
     def remove(self, *labels: object, images: Images | None = None) -> Change:
         """Remove whole classes by name, or single `images` from whichever classes hold them."""
@@ -282,6 +294,7 @@ class Classifier:
         for other in others:
             self.require_space(other)
             bank = bank.merge(other.bank)
+        _warn_of_contested(bank, self.bank)
         self.bank = bank
         return self
 
@@ -316,21 +329,31 @@ class Classifier:
         classes: Collection[object] | None = None,
     ) -> Iterator[Prediction]:
         """Do as `predict` does, lazily, in memory that doesn't grow with the number of images."""
+        results = self.answers(self.embedder.stream(items_of(images)), self.question(top, pass_rate, classes))
+        return (prediction for _, prediction in results)
+
+    def predict_features(
+        self, features: ArrayLike, *, top: int = 5, pass_rate: float = DEFAULT_PASS_RATE
+    ) -> list[Prediction]:
+        """Classify (n, width) feature vectors of this model's feature space."""
+        results = (Embedded(Item(row), features=row) for row in ready_features(np.asarray(features), self.space))
+        return [prediction for _, prediction in self.answers(results, self.question(top, pass_rate))]
+
+    def question(self, top: int, pass_rate: float, classes: Collection[object] | None = None) -> Question:
+        """Check the options of a prediction, before any image is read."""
         chosen = None if classes is None else set(map(class_name, [classes] if isinstance(classes, str) else classes))
-        question = Question(top, pass_rate, chosen)
-        self.predictor.columns(chosen)  # A wrong name fails now, not at the first answer.
-        return (prediction for _, prediction in self.answers(self.embedder.stream(items_of(images)), question))
+        self.predictor.columns(chosen)
+        return Question(top, pass_rate, chosen)
+
+    def rank(self, images: Images, label: object, *, pass_rate: float = DEFAULT_PASS_RATE) -> list[Prediction]:
+        """Give predictions in order of `likeness` to one class, the most alike first and the unreadable last."""
+        question = replace(self.question(1, pass_rate, [label]), classes=None, rank=class_name(label))
+        found = (prediction for _, prediction in self.answers(self.embedder.stream(items_of(images)), question))
+        return sorted(found, key=lambda each: np.inf if each.likeness is None else -each.likeness)
 
     def answers(self, results: Iterable[Embedded], question: Question) -> Iterator[tuple[Embedded, Prediction]]:
         """Pair embedded images with their predictions."""
-        predictor = self.predictor
-        for batch in batches(results, BATCH):
-            features = [result.features for result in batch if result.features is not None]
-            with serial_blas():
-                found = iter(predictor.predict(np.stack(features), question) if features else ())
-            for result in batch:
-                answer = next(found) if result.error is None else Prediction(error=result.error)
-                yield result, replace(answer, path=result.item.path, box=result.item.box)
+        return answer(self.predictor, results, question)
 
     def evaluate(
         self, images: Images, labels: Iterable[object] | None = None, *, pass_rate: float = DEFAULT_PASS_RATE
@@ -383,3 +406,8 @@ class Classifier:
     def _change(self, bank: Bank, change: Change) -> Change:
         self.bank, self.last_change = bank, change
         return change
+
+
+def _warn_of_contested(bank: Bank, before: Bank) -> None:
+    if count := len(np.setdiff1d(bank.contested(), before.contested())):
+        log.warning("Images that now count in more than one class: %d. `add --move` keeps each in one.", count)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -13,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from classrep.errors import ClassrepError
-from classrep.features.embedder import Embedded, Embedder, Settings
+from classrep.features.embedder import Embedded, Embedder, Settings, as_stored
 from classrep.features.presets import feature_space
 from classrep.features.space import FeatureSpace
 from classrep.images.find import labelled, unlabelled
@@ -21,11 +22,15 @@ from classrep.images.item import ImageLike, Item, class_name
 from classrep.model.bank import Row
 from classrep.model.evaluation import Skipped
 from classrep.model.layout import Block, split
+from classrep.model.matcher import lengths
+from classrep.model.predictor import Prediction, Predictor, Question
 from classrep.model.representative import group_id
+from classrep.threads import batches, serial_blas
 
 Images: TypeAlias = ImageLike | Item | Iterable[ImageLike | Item]
 # A preset, a timm name, a torch.nn.Module, a list of those, or a FeatureSpace.
 Backbone: TypeAlias = Any
+BATCH = 64
 log = logging.getLogger(__name__)
 
 
@@ -58,9 +63,14 @@ def embed_with(embedder: Embedder, images: Images) -> Embeddings:
     skipped: list[Skipped] = []
     results = list(readable(embedder.stream(items_of(images)), skipped))
     features = np.array([result.features for result in results], np.float32).reshape(-1, embedder.space.width)
-    if any(tap.pools_late for tap in embedder.space.taps):
-        features = np.hstack(list(split(features, blocks_of(embedder.space))))
-    return Embeddings([result.item.path for result in results], features, skipped)
+    return Embeddings([result.item.path for result in results], pooled(features, embedder.space), skipped)
+
+
+def pooled(features: np.ndarray, space: FeatureSpace) -> np.ndarray:
+    """Give (n, width) features as users see them: in fp32, with any pooling that is left to the head applied."""
+    if any(tap.pools_late for tap in space.taps):
+        return np.hstack(list(split(features, blocks_of(space))))
+    return features.astype(np.float32, copy=False)
 
 
 def row_of(result: Embedded) -> Row:
@@ -142,9 +152,35 @@ def every_class(results: Iterable[Embedded], items: Sequence[Item]) -> Iterator[
     for result in results:
         empty.discard(result.item.label)
         yield result
-    if empty:
-        names = ", ".join(sorted(map(repr, empty)))
+    require_images(empty)
+
+
+def require_images(empty_classes: Collection[str | None]) -> None:
+    if empty_classes:
+        names = ", ".join(sorted(map(repr, empty_classes)))
         raise ClassrepError(f"No image of {names} could be read. Give each class a readable image, or leave it out.")
+
+
+def answer(
+    predictor: Predictor, results: Iterable[Embedded], question: Question
+) -> Iterator[tuple[Embedded, Prediction]]:
+    """Pair embedded images with their predictions, a few at a time."""
+    for batch in batches(results, BATCH):
+        features = [result.features for result in batch if result.features is not None]
+        with serial_blas():
+            found = iter(predictor.predict(np.stack(features), question) if features else ())
+        for result in batch:
+            prediction = next(found) if result.error is None else Prediction(error=result.error)
+            yield result, replace(prediction, path=result.item.path, box=result.item.box)
+
+
+def ready_features(features: np.ndarray, space: FeatureSpace) -> np.ndarray:
+    """Check (n, width) features that were computed elsewhere, and round them as the runners' are."""
+    if features.ndim != 2 or features.shape[1] != space.width:
+        raise ClassrepError(f"The features have shape {features.shape[1:]}, but this model takes {space.width} values")
+    if not np.isfinite(features).all():
+        raise ClassrepError("The features hold values that aren't numbers")
+    return as_stored(features / lengths(features)[:, None] if space.is_of_vectors else features)
 
 
 def _is_missing(value: object) -> bool:
@@ -154,10 +190,20 @@ def _is_missing(value: object) -> bool:
 
 def _each(images: Any) -> Iterable[Any]:
     if isinstance(images, np.ndarray) and images.dtype.kind in "biuf":
-        is_stack = images.ndim == 4 or (images.ndim == 3 and min(images.shape[0], images.shape[2]) > 4)
-        return images if is_stack else [images]
+        return images if images.ndim == 4 else [images]
     if isinstance(images, str | os.PathLike | bytes | bytearray | memoryview | Image.Image | Item):
         return [images]
     if not isinstance(images, Iterable):
         raise ClassrepError(f"{images!r} isn't an image. Pass paths, bytes, PIL images or arrays.")
-    return images
+    return map(_snapshot, images) if isinstance(images, Iterator) else images
+
+
+def _snapshot(image: Any) -> Any:
+    """Images are read later, on other threads, and an iterator may refill one buffer or move to another frame."""
+    if isinstance(image, Item):
+        return replace(image, source=_snapshot(image.source))
+    if isinstance(image, bytearray | memoryview):
+        return bytes(image)
+    with suppress(OSError):  # A damaged image is passed on, to be reported like any other.
+        return image.copy() if isinstance(image, np.ndarray | Image.Image) else image
+    return image

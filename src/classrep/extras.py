@@ -8,6 +8,8 @@ from classrep.errors import ClassrepError
 
 _MODULES = {
     "torch": ("torch", "timm", "onnxscript", "matplotlib", "jinja2"),
+    "serve": ("fastapi", "uvicorn", "python_multipart", "prometheus_client"),
+    "spark": ("pyspark", "pyarrow", "pandas"),
     "report": ("matplotlib", "jinja2"),
 }
 

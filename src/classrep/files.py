@@ -71,8 +71,8 @@ def locked(path: PathLike) -> Iterator[None]:
 def check_output(path: PathLike, *, force: bool) -> None:
     """Refuse an output path before any work is done for it."""
     target = Path(path)
-    if target.is_dir():
-        raise ClassrepError(f"{path} is a folder. Give a file name.")
+    if target.exists() and not target.is_file():
+        raise ClassrepError(f"{path} is a folder, a pipe or a device. Give the name of an ordinary file.")
     if target.exists() and not force:
         raise ClassrepError(f"{path} already exists. Choose another name, or pass --force to replace it.")
     if not target.parent.is_dir():

@@ -119,7 +119,7 @@ def test_a_timm_name_is_pinned_and_a_transformer_gives_its_grid(cli):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"backbone": "resnet81"}, "no backbone 'resnet81'.*resnet18"),
+        ({"backbone": "resnet18x"}, "no backbone 'resnet18x'.*resnet18"),
         ({"backbone": "resnet18", "layer": "layer9"}, "no layer 'layer9'. The closest names are: layer"),
         ({"backbone": "resnet18", "pool": "median"}, "avg, max, min, none"),
         ({"backbone": "resnet18", "window": 9}, "7 x 7"),

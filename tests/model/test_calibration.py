@@ -68,3 +68,13 @@ def test_pass_rates_are_fractions_and_one_passes_everything():
     for wrong in (95, 0, float("nan")):
         with pytest.raises(ClassrepError, match="Give a fraction"):
             answers(predictor, strange, pass_rate=wrong)
+
+
+def test_a_fold_with_no_rival_left_is_not_counted():
+    features, labels = blobs(2, 20, noise=100)
+    assert derive(features, labels, [1] * 38 + [2, 2]).summary()["expected_accuracy"] is None
+
+
+def test_very_wide_features_calibrate_from_a_few_rows():
+    features, labels = blobs(2, 2, width=100_352)
+    assert answers(derive(features, labels), blobs(2, 1, seed=1, width=100_352)[0])[0].tolist() == ["c000", "c001"]

@@ -20,6 +20,17 @@ def heat_over(image: Image.Image, heat: np.ndarray, *, top: float | None = None)
     return Image.fromarray((cold + level * (hot - cold)).astype(np.uint8))
 
 
+def in_place(maps: np.ndarray) -> np.ndarray:
+    """Resample a network's (rows, columns) map so that it lines up with the image.
+
+    With padded convolutions a neuron looks at the top left corner of its cell, not at the middle.
+    """
+    rows, columns = maps.shape
+    padded = Image.fromarray(np.pad(np.float32(maps), 1, "edge"))
+    box = (1.5, 1.5, columns + 1.5, rows + 1.5)
+    return np.asarray(padded.resize((8 * columns, 8 * rows), Image.Resampling.BILINEAR, box))
+
+
 def fitted(image: Image.Image, side: int = TILE) -> Image.Image:
     scale = side / max(image.size)
     return image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))

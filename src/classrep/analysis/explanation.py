@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from classrep.analysis.drawing import TILE, fitted, heat_over, sheet
+from classrep.analysis.drawing import TILE, fitted, heat_over, in_place, sheet
 from classrep.classifier import Classifier
 from classrep.embedding import Images, items_of
 from classrep.errors import ClassrepError, ImageError
@@ -67,8 +67,12 @@ class Explanation:
         for heat, name, role in zip(self.heats, names, ("what matched", "the runner-up:"), strict=False):
             first.append((heat_over(self.image, heat), f"{role}\n{name}"))
         for part in self.parts[: MAX_PARTS - 1]:
-            top = max(each.peak for each in self.parts)
-            first.append((heat_over(self.image, part.heat, top=top), f"{part.name}\n{part.credit:+.2f} for {names[0]}"))
+            first.append(
+                (
+                    heat_over(self.image, part.heat - np.median(part.heat)),
+                    f"{part.name}, peak {part.peak:.2f}\n{part.credit:+.2f} for {names[0]}",
+                )
+            )
         nearest = [
             (
                 decode(read(e.item).data, box=e.item.box, min_side=TILE),
@@ -124,7 +128,8 @@ def _heats(model: Classifier, picture: Image.Image, columns: list[int]) -> list[
     design = np.reshape(masks, (MASKS, -1)) - 0.5
     gram = design @ design.T
     weights = np.linalg.solve(gram + 4 * gram.diagonal().mean() * np.eye(MASKS), scores[:, columns])
-    return [heat.reshape(HEAT_SIDE, HEAT_SIDE).clip(min=0) for heat in weights.T @ design]
+    # So few masks leave noise everywhere, at about a quarter of the peak.
+    return [(heat - heat.max() / 4).reshape(HEAT_SIDE, HEAT_SIDE).clip(min=0) for heat in weights.T @ design]
 
 
 def _examples(model: Classifier, features: np.ndarray, prediction: Prediction, data: Images) -> list[Example]:
@@ -161,7 +166,7 @@ def _firings(model: Classifier, content: Content, item: Item, features: np.ndarr
             network = model.space.networks[part.network]
             tap = next(replace(tap, pool="none") for tap in network.taps if tap.layer == part.layer)
             maps[key] = CpuRunner(FeatureSpace((replace(network, taps=(tap,)),))).run(pixels).reshape(tap.shape)
-        heat = maps[key][list(part.channels)].mean(axis=0)
+        heat = in_place(maps[key][list(part.channels)].mean(axis=0))
         y, x = (np.array(np.unravel_index(heat.argmax(), heat.shape)) + 0.5) / heat.shape
         firings.append(Firing(part.name, float(heat.max()), float(x), float(y), credit, heat))
     return sorted(firings, key=lambda firing: -firing.credit)

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from classrep.analysis import plots
+from classrep.analysis.auditing import Audit
 from classrep.analysis.gap import Domain, Drift, Gap
 from classrep.analysis.recognition import Assessment
 from classrep.classifier import Classifier
@@ -20,7 +21,7 @@ from classrep.images.decode import decode
 from classrep.images.item import Box, ImageLike, Item
 
 THUMBNAIL = 160
-MAX_MISTAKES = 48
+MAX_MISTAKES, MAX_FINDINGS = 48, 200
 SIMILARITY = "Cosine similarity of two representatives"
 
 
@@ -72,6 +73,10 @@ def evaluation_page(assessment: Assessment, model: Classifier, title: str) -> st
         figures=figures,
         class_map=class_map,
     )
+
+
+def audit_page(audit: Audit, title: str) -> str:
+    return render("audit.html", title=title, audit=audit, most=MAX_FINDINGS)
 
 
 def gap_page(gap: Gap | Drift, title: str) -> str:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import io
+import os
 import sys
 from typing import Annotated
 
 import typer
 
 from classrep import __version__
-from classrep.cli import analyse, build, parts, use
+from classrep.cli import analyse, build, parts, ship, use
 from classrep.cli.terminal import note, show_logs
 from classrep.errors import ClassrepError
 
@@ -24,10 +25,13 @@ for command in (
     build.merge,
     use.info,
     use.embed,
+    analyse.audit,
     analyse.explain,
     analyse.gap,
     analyse.tune,
     analyse.layers,
+    ship.export,
+    ship.serve,
     use.demo,
 ):
     app.command()(command)
@@ -50,9 +54,18 @@ def _classrep(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    # classrep's own threads keep the cores busy, and OpenBLAS's spin from the moment that it loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     show_logs()
     try:
-        app(prog_name="classrep")
+        try:
+            app(prog_name="classrep")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has all that it wants, as with `| head`. This stops a second error at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except (ClassrepError, OSError) as error:
         note(f"Error: {error}")
         sys.exit(1)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import io
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from classrep.cli import options as o
-from classrep.cli.findings import print_assessment, print_explanation, print_gap, print_tuning
+from classrep.cli.findings import print_assessment, print_audit, print_explanation, print_gap, print_tuning
 from classrep.cli.reports import print_skipped
 from classrep.cli.terminal import note, print_json, say, table
 from classrep.errors import ClassrepError
@@ -48,14 +49,60 @@ def evaluate(
         source = Classifier.load(with_source) if with_source else None
         assessment = assess(model, items, source=source, shots=counts, pass_rate=pass_rate)
     print_skipped(len(assessment.evaluation.skipped))
+    if html:
+        from classrep.analysis.pages import evaluation_page
+
+        write_text(html, evaluation_page(assessment, model, f"{model_file.name} on {data}"))
     if as_json:
         print_json(assessment.to_dict())
     else:
         print_assessment(assessment)
-    if html:
-        from classrep.analysis.pages import evaluation_page
 
-        write_page(html, evaluation_page(assessment, model, f"{model_file.name} on {data}"))
+
+def audit(
+    data: o.Data,
+    against: Annotated[str | None, Option(metavar="PATH", help="A test set to search for leaked copies.")] = None,
+    manifest: Annotated[
+        Path | None, Option("--output", "-o", metavar="CSV", help="Write a manifest with the suggested labels.")
+    ] = None,
+    as_json: o.Json = False,
+    html: o.Html = None,
+    backbone: o.Backbone = None,
+    size: o.Size = None,
+    force: o.Force = False,
+    no_cache: o.NoCache = False,
+    threads: o.Threads = None,
+    device: o.Device = "cpu",
+    weights: o.WeightsFolder = None,
+    strict: o.Strict = False,
+) -> None:
+    """Find wrong labels, outliers, copies and leaks. Your files are never changed."""
+    from classrep.analysis import auditing
+    from classrep.images.find import labelled, unlabelled
+    from classrep.images.manifest import write_manifest
+
+    check_page(html, force)
+    if manifest:
+        check_output(manifest, force=force)
+        if manifest.exists() and Path(data).exists() and manifest.samefile(data):
+            raise ClassrepError(f"{manifest} is the manifest being audited. Give the corrected one another name.")
+    items, tests = labelled(data), list(unlabelled([against])) if against else None
+    with o.running(items + (tests or []), no_cache, threads, device, weights, strict) as settings:
+        result = auditing.audit(items, against=tests, backbone=o.backbones(backbone), size=size, settings=settings)
+    print_skipped(len(result.skipped))
+    if manifest:
+        text = io.StringIO(newline="")
+        write_manifest(result.corrected(), text, relative_to=manifest.parent)
+        # Excel takes a file for UTF-8 only if it has the byte order mark.
+        write_text(manifest, "\ufeff" + text.getvalue())
+    if html:
+        from classrep.analysis.pages import audit_page
+
+        write_text(html, audit_page(result, f"Audit of {data}"))
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_audit(result.to_dict())
 
 
 def explain(
@@ -119,14 +166,14 @@ def gap(
         print_skipped(len(result.skipped))
     else:
         result = domain_gap(Classifier.load(source_file), Classifier.load(target))
+    if html:
+        from classrep.analysis.pages import gap_page
+
+        write_text(html, gap_page(result, f"From {source_file.name} to {target}"))
     if as_json:
         print_json(result.to_dict())
     else:
         print_gap(result.to_dict())
-    if html:
-        from classrep.analysis.pages import gap_page
-
-        write_page(html, gap_page(result, f"From {source_file.name} to {target}"))
 
 
 def tune(
@@ -183,7 +230,7 @@ def check_page(path: Path | None, force: bool) -> None:
         check_output(path, force=force)
 
 
-def write_page(path: Path, page: str) -> None:
+def write_text(path: Path, text: str) -> None:
     with replacing(path) as stream:
-        stream.write(page.encode(errors="replace"))
+        stream.write(text.encode(errors="replace"))
     note(f"Wrote {path}.")

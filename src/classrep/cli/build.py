@@ -26,6 +26,7 @@ def fit(
     window: o.Window = None,
     head: o.Head = None,
     force: o.Force = False,
+    spark: o.Spark = None,
     no_cache: o.NoCache = False,
     threads: o.Threads = None,
     device: o.Device = "cpu",
@@ -37,11 +38,17 @@ def fit(
     from classrep.images.find import labelled
 
     check_output(output, force=force)
-    items = labelled(data)
+    items = None if spark else labelled(data)
     with o.running(items, no_cache, threads, device, weights, strict) as settings:
         model = Classifier(
             o.backbones(backbone), size=size, layer=layer, pool=pool, window=window, head=head, settings=settings
-        ).fit(items)
+        )
+        if items:
+            model.fit(items)
+    if spark:
+        from classrep.cli.cluster import fit_on
+
+        model = fit_on(spark, data, model)
     model.save(output, overwrite=force)
     print_change(model.last_change)
     print_outlook(output, model.info(), classes=1 < len(model.classes) <= MAX_TABLED)
@@ -71,7 +78,7 @@ def add(
         Classifier.edit(model_file, settings=settings) as model,
     ):
         change = model.add(items, move=move)
-    print_change(change)
+    print_change(change, moving=move)
     print_outlook(model_file, model.info())
 
 
@@ -131,14 +138,14 @@ def merge(
     # The output may be one of the inputs, so it is locked before any is read.
     with locked(output):
         first = Classifier.load(models[0])
-        merged = Classifier(first.space, head=head or first.head).merge(first)
+        merged = first if head is None else Classifier(first.space, head=head).merge(first)
         for path in models[1:]:
             other = Classifier.load(path)
             try:
                 merged.merge(other)
             except ClassrepError as error:
                 raise ClassrepError(f"Can't merge {path} with {models[0]}. {error}") from None
-            if head is None and other.head != first.head:
+            if head is None and other.head != merged.head:
                 raise ClassrepError(f"{models[0]} has the {first.head} head and {path} has not. Choose with --head.")
         merged.save(output, overwrite=force)
     print_outlook(output, merged.info())

@@ -44,6 +44,9 @@ Device = Annotated[str, Option(metavar="NAME", help="Where the networks run: cpu
 WeightsFolder = Annotated[
     Path | None, Option("--weights", metavar="DIR", help="Take weights from this folder, not from the hub.")
 ]
+Spark = Annotated[
+    str | None, Option(metavar="MASTER", help="Run on Spark: a master such as local[*], or an sc:// address.")
+]
 Strict = Annotated[bool, Option("--strict", help="Make an unreadable image an error.")]
 
 

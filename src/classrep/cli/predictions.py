@@ -14,13 +14,16 @@ if TYPE_CHECKING:
     from classrep.model.predictor import Prediction
 
 
-def print_predictions(predictions: Iterable[Prediction], style: str, top: int = 1, boxes: bool = False) -> int:
-    """Print rows of `top` classes each, and give the number of images that couldn't be read."""
-    failures = 0
+def print_predictions(
+    predictions: Iterable[Prediction], style: str, top: int = 1, boxes: bool = False, ranked: bool = False
+) -> tuple[int, int]:
+    """Print rows of `top` classes each, and give the numbers of images and of unreadable ones."""
+    count = failures = 0
 
     def watched() -> Iterator[Prediction]:
-        nonlocal failures
+        nonlocal count, failures
         for prediction in predictions:
+            count += 1
             if prediction.error is not None:
                 failures += 1
                 note(f"Skipped {prediction.path}: {prediction.error}.")
@@ -30,11 +33,12 @@ def print_predictions(predictions: Iterable[Prediction], style: str, top: int = 
         for prediction in watched():
             print(json.dumps(prediction.to_dict()))
     elif style == "csv":
-        _print_csv(watched(), top, boxes)
+        _print_csv(watched(), top, boxes, ranked)
     else:
         header = ["image", "answer", *(["next"] if top > 1 else []), "confidence"]
-        table(header, (_table_row(prediction, top) for prediction in watched()), left=len(header) - 1)
-    return failures
+        rows = (_table_row(p, top) + ranked * ["-" if p.likeness is None else f"{p.likeness:.3f}"] for p in watched())
+        table(header + ranked * ["likeness"], rows, left=len(header) - 1)
+    return count, failures
 
 
 def _table_row(prediction: Prediction, top: int) -> list[str]:
@@ -54,12 +58,12 @@ def _table_row(prediction: Prediction, top: int) -> list[str]:
     return [image, answer, *([others] if top > 1 else []), percent(confidence)]
 
 
-def _print_csv(predictions: Iterable[Prediction], top: int, boxes: bool) -> None:
+def _print_csv(predictions: Iterable[Prediction], top: int, boxes: bool, ranked: bool) -> None:
     from classrep.images.manifest import csv_cell
 
     ranks = [f"{name}_{rank}" for rank in range(2, top + 1) for name in ("label", "confidence")]
     edges = ["left", "top", "right", "bottom"] if boxes else []
-    header = ["path", "label", "confidence", "unknown", *ranks, *edges, "error"]
+    header = ["path", "label", "confidence", "unknown", *ranked * ["likeness"], *ranks, *edges, "error"]
     writer = csv.DictWriter(sys.stdout, header, lineterminator="\n")
     writer.writeheader()
     for prediction in predictions:
@@ -68,6 +72,8 @@ def _print_csv(predictions: Iterable[Prediction], top: int, boxes: bool) -> None
             "error": csv_cell(prediction.error or ""),
         }
         row |= dict(zip(edges, prediction.box or (), strict=False))
+        if prediction.likeness is not None:
+            row["likeness"] = f"{prediction.likeness:.6f}"
         if prediction.unknown is not None:
             row["unknown"] = str(prediction.unknown).lower()
         for rank, candidate in enumerate(prediction.top, start=1):

@@ -22,12 +22,12 @@ def print_skipped(count: int) -> None:
         note(f"Skipped {counted(count, 'unreadable file')}.")
 
 
-def print_change(change: Change) -> None:
+def print_change(change: Change, *, moving: bool = False) -> None:
     print_skipped(len(change.skipped))
     parts = [f"Added {counted(change.added, 'image')}."] if change.added else []
     if change.removed:
-        parts.append(f"Took {counted(change.removed, 'image')} out of their classes.")
-    if change.unchanged:
+        parts.append(f"Removed {counted(change.removed, 'image')}{' from other classes' if moving else ''}.")
+    if change.unchanged and not (moving and change.removed):
         parts.append(f"{counted(change.unchanged, 'image')} needed no change.")
     say(" ".join(parts))
 
@@ -45,6 +45,8 @@ def print_outlook(path: Path, info: Mapping[str, Any], *, classes: bool = False)
         if median(info["classes"].values()) < FEW_IMAGES:
             say(f"With under {FEW_IMAGES} images a class, this estimate is rough and runs low.")
         each = info["expected_class_accuracy"]
+        if untried := [label for label, rate in each.items() if rate is None]:
+            say(f"It leaves out classes that had no image held out: {_some(untried)}.")
         weak = sorted((rate, label) for label, rate in each.items() if rate is not None and rate < 1)
         if weak and not classes:
             say(f"Weakest classes: {', '.join(f'{label} {rate:.0%}' for rate, label in weak[:LISTED])}.")

@@ -31,6 +31,15 @@ def predict(
     only: Annotated[
         list[str] | None, Option("--class", metavar="NAME", help="Answer only with this class. Repeat it.")
     ] = None,
+    rank: Annotated[
+        str | None, Option(metavar="CLASS", help="List the images most like this class first; --top keeps K of them.")
+    ] = None,
+    spark: o.Spark = None,
+    parquet: Annotated[
+        str | None,
+        Option("--output", "-o", metavar="DIR", help="With --spark, write Parquet here instead of printing."),
+    ] = None,
+    force: o.Force = False,
     no_cache: o.NoCache = False,
     threads: o.Threads = None,
     device: o.Device = "cpu",
@@ -42,18 +51,39 @@ def predict(
     from classrep.images.find import unlabelled
     from classrep.model.calibration import UNCALIBRATED
 
-    if top is None:
-        top = 5 if style == Format.jsonl else 1
-    items = list(unlabelled(paths))
+    if parquet and not spark:
+        raise ClassrepError("-o writes Parquet from Spark. Add --spark, or redirect the output to a file.")
+    if rank and (spark or only):
+        raise ClassrepError("--rank goes with neither --spark nor --class. Leave one out.")
+    items = [] if spark else list(unlabelled(paths))
     with o.running(items, no_cache, threads, device, weights, strict) as settings:
         model = Classifier.load(model_file, settings=settings, editable=False)
-        predictions = model.predict_stream(items, top=top, pass_rate=pass_rate, classes=only)
+        question = model.question(
+            (5 if style == Format.jsonl or parquet else 1) if top is None else top, pass_rate, only
+        )
+        listed, boxes = min(question.top, len(question.classes or model.classes)), any(item.box for item in items)
         if model.predictor.calibration is None:
             note(UNCALIBRATED)
-        listed = min(top, len(set(only or model.classes)))
-        failures = print_predictions(predictions, style, listed, any(item.box for item in items))
+        if rank:
+            ranking = model.rank(items, rank, pass_rate=pass_rate)
+            kept = [each for place, each in enumerate(ranking) if each.error or place < (top or len(ranking))]
+            count, failures = print_predictions(kept, style, 1, boxes, ranked=True)
+        elif not spark:
+            predictions = model.predict_stream(items, top=listed, pass_rate=pass_rate, classes=only)
+            count, failures = print_predictions(predictions, style, listed, boxes)
+    if spark:
+        from classrep.cli import cluster
+
+        if parquet:
+            cluster.check_parquet(parquet, force=force)
+        with cluster.predictions_on(spark, paths, model, listed, pass_rate, only) as (answers, boxes):
+            if parquet:
+                count, failures = cluster.write_parquet(answers, parquet, force=force)
+                say(f"Wrote {counted(count, 'row')} to {parquet}.")
+            else:
+                count, failures = print_predictions(cluster.in_order(answers), style, listed, boxes)
     print_skipped(failures)
-    if failures == len(items):
+    if failures == count:
         raise Exit(1)
 
 

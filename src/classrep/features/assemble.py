@@ -52,6 +52,8 @@ def _exported(network: Network, folder: PathLike | None) -> bytes:
 
         log.info("Exporting %s. This happens once.", network.name)
         return export(load_module(network, folder), list(dict.fromkeys(t.layer for t in network.taps)), network.size)
+    if network.family == "vectors":
+        raise ClassrepError("This model was built from feature vectors, so it can't read images. Give it such vectors.")
     if network.weights.graph is None:
         raise ClassrepError(f"This classrep can't run networks of the family {network.family!r}. Upgrade it.")
     return network.weights.graph
@@ -64,4 +66,4 @@ def _block(op: Builder, value: str, tap: Tap) -> str:
         else:
             value = op("AveragePool", value, kernel_shape=[tap.window] * 2, strides=[tap.window] * 2)
     value = op("Flatten", value)
-    return value if tap.length is None else op("Mul", op.unit(value), float(tap.length))
+    return value if tap.length is None else op("Mul", op("Div", value, op.length(value)), float(tap.length))

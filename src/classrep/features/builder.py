@@ -53,9 +53,9 @@ class Builder:
     def rows(self, value: str, start: int, stop: int, *, axis: int = 0) -> str:
         return self("Slice", value, [start], [stop], [axis])
 
-    def unit(self, value: str) -> str:
-        """Scale the rows of a matrix to length 1, leaving a zero row as it is."""
-        return self("Div", value, self("Max", self("ReduceL2", value, [1]), 1e-12))
+    def length(self, value: str) -> str:
+        """Give the lengths of a matrix's rows, never quite 0."""
+        return self("Max", self("ReduceL2", value, [1]), 1e-12)
 
     def linear(self, value: str, weight: np.ndarray, bias: np.ndarray, *, int8: bool) -> str:
         """Apply an (outputs, inputs) weight. ONNX Runtime fuses the int8 form into one kernel."""

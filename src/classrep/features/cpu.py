@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,28 @@ class CpuRunner:
 
     batch_size = 1
 
-    def __init__(self, space: FeatureSpace, *, int8: bool = True, weights: PathLike | None = None) -> None:
-        self.space, self.int8, self.weights = space, int8, weights
+    def __init__(
+        self,
+        space: FeatureSpace,
+        *,
+        int8: bool = True,
+        weights: PathLike | None = None,
+        graphs: list[bytes] | None = None,
+    ) -> None:
+        self.space, self.int8, self.weights, self._graphs = space, int8, weights, graphs
         self.name = f"cpu-{'int8' if int8 else 'fp32'}-{GRAPH_VERSION}"
         self._sessions: dict[int, list[Any]] = {}
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Sessions don't pickle, so a copy starts without them."""
+        return partial(CpuRunner, int8=self.int8, weights=self.weights, graphs=self._graphs), (self.space,)
+
     def graphs(self) -> list[bytes]:
-        return [network_graph(network, int8=self.int8, weights=self.weights) for network in self.space.networks]
+        """Give each network's graph: those handed in, as they are to Spark's executors, or the cached ones."""
+        return self._graphs or [
+            network_graph(network, int8=self.int8, weights=self.weights) for network in self.space.networks
+        ]
 
     def run(self, pixels: Mapping[int, np.ndarray], *, threads: int = 1) -> np.ndarray:
         """Turn one image, given at each size that the networks take, into a feature vector."""

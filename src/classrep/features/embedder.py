@@ -76,10 +76,10 @@ def network_pixels(content: Content, item: Item, sizes: Collection[int]) -> dict
 class Embedder:
     """Computes the features of one feature space. Safe to share between threads."""
 
-    def __init__(self, space: FeatureSpace, settings: Settings) -> None:
+    def __init__(self, space: FeatureSpace, settings: Settings, runner: CpuRunner | None = None) -> None:
         self.space, self.settings = space, settings
         self.threads = thread_count(settings.threads)
-        self.runner = _runner(space, settings)
+        self.runner = runner or _runner(space, settings)
         self._key = f"{space.digest} {self.runner.name} {DECODER_VERSION} ".encode()
 
     def stream(self, items: Iterable[Item]) -> Iterator[Embedded]:
@@ -96,6 +96,15 @@ class Embedder:
             if cache is not None:
                 cache.close()
 
+    def one(self, item: Item, cache: FeatureCache | None = None, threads: int = 1) -> Embedded:
+        """Embed one image on the caller's thread."""
+        each, runner = self._prepare(item, cache), self.runner
+        if isinstance(each, Embedded):
+            return each
+        if isinstance(runner, CpuRunner):
+            return each.finish(runner.run(each.pixels, threads=threads))
+        return each.finish(runner.run_batch([each.pixels])[0])
+
     def _results(self, items: Iterator[Item], cache: FeatureCache | None) -> Iterator[Embedded]:
         runner = self.runner
         if not isinstance(runner, CpuRunner):
@@ -109,16 +118,12 @@ class Embedder:
                 yield from (each.finish(next(rows)) if isinstance(each, _Decoded) else each for each in batch)
             return
 
-        def embed(item: Item, threads: int = 1) -> Embedded:
-            each = self._prepare(item, cache)
-            return each.finish(runner.run(each.pixels, threads=threads)) if isinstance(each, _Decoded) else each
-
         first = list(islice(items, 2))
         if len(first) == 1:
-            yield embed(first[0], min(self.threads, MAX_THREADS_AN_IMAGE))
+            yield self.one(first[0], cache, min(self.threads, MAX_THREADS_AN_IMAGE))
         else:
             # One single-threaded inference a core beats sharing the cores within each image.
-            yield from ordered_map(embed, chain(first, items), self.threads)
+            yield from ordered_map(lambda item: self.one(item, cache), chain(first, items), self.threads)
 
     def _prepare(self, item: Item, cache: FeatureCache | None) -> Embedded | _Decoded:
         """Give the result if it needs no network, as the image is cached or unreadable; otherwise its pixels."""

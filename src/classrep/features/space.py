@@ -86,7 +86,7 @@ class Network:
     """A network and how it is fed: the whole image, resized bicubically to `size` x `size`.
 
     `family` says what builds its graph: `dinov2` and `mobilenetv2` are built in, `timm` is exported from
-    the architecture `name`, and `onnx` is held in `weights`.
+    the architecture `name`, `onnx` is held in `weights`, and `vectors` has none.
     """
 
     family: str
@@ -143,6 +143,15 @@ class FeatureSpace:
         if self.width > MAX_WIDTH:
             raise ClassrepError(f"That gives {self.width:,} features, over the limit of {MAX_WIDTH:,}. Pool them.")
 
+    @classmethod
+    def of_vectors(cls, width: int) -> FeatureSpace:
+        """Give the space of a user's own feature vectors, which has no network to make more."""
+        return cls((Network("vectors", "vectors", Weights(""), MIN_SIZE, (Tap("vectors", (width, 1, 1)),), 0),))
+
+    @property
+    def is_of_vectors(self) -> bool:
+        return self.networks[0].family == "vectors"
+
     @property
     def taps(self) -> tuple[Tap, ...]:
         return tuple(tap for network in self.networks for tap in network.taps)
@@ -169,6 +178,8 @@ class FeatureSpace:
         return {n.weights.sha256: n.weights.graph for n in self.networks if n.weights.graph is not None}
 
     def __str__(self) -> str:
+        if self.is_of_vectors:
+            return f"ready-made vectors of {self.width:,} values"
         networks = " + ".join(f"{network.name} at {network.size} px" for network in self.networks)
         return f"{networks} ({self.width:,} features, id {self.digest[:8]})"
 

@@ -113,7 +113,11 @@ def _config(name: str) -> tuple[str, Any]:
     try:
         config: Any = timm.get_pretrained_cfg(name, allow_unregistered=False)
     except RuntimeError:
-        closest = ", ".join(difflib.get_close_matches(name, timm.list_pretrained(), n=5, cutoff=0))
+        closest = ", ".join(
+            difflib.get_close_matches(
+                name, timm.list_pretrained() if "." in name else timm.list_models(), n=5, cutoff=0
+            )
+        )
         raise ClassrepError(
             f"There is no backbone {name!r}. Choose a preset (default, fast, best, dinov2, paper, paper-compact) "
             f"or a timm name such as: {closest}."

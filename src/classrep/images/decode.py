@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 
 import numpy as np
@@ -64,6 +65,20 @@ def decode(
             image = image.copy()
         image.info = {}
         return image
+
+
+def declared_pixels(data: bytes) -> int:
+    """Give the number of pixels that a file's header declares, or 0 if it can't be read."""
+    try:
+        with as_image_error():
+            if (name := identify(data)) == "Tiff":
+                from tifffile import TiffFile
+
+                page = TiffFile(io.BytesIO(data)).pages.first
+                return int(page.imagewidth * page.imagelength)
+            return math.prod(open_image(data, name).size)
+    except ImageError:
+        return 0
 
 
 def _load_file(data: bytes, box: Box | None, min_side: int | None) -> tuple[Picture, Box | None]:

@@ -32,7 +32,8 @@ def labelled(data: str | os.PathLike[str], *, label: str | None = None) -> list[
     """
     path = os.fspath(data)
     if not os.path.exists(path):
-        raise ClassrepError(f"{path} doesn't exist. Check the path.")
+        advice = "Object stores are read with --spark." if "://" in path else "Check the path."
+        raise ClassrepError(f"{path} doesn't exist. {advice}")
     if label is not None:
         name = class_name(label)
         items = [replace(item, label=name) for item in unlabelled([path])]
@@ -66,22 +67,19 @@ def unlabelled(sources: Iterable[ImageLike | Item]) -> Iterator[Item]:
             yield Item(path)
 
 
-def _class_folders(root: str) -> list[Item]:
-    above = _ancestors(root) | {_identity(root)}
-    entries = _list_or_refuse(root)
-    folders = [entry for entry, is_folder in entries if is_folder and _identity(entry.path) not in above]
-    files = [entry for entry, is_folder in entries if not is_folder]
-    loose = [entry.name for entry in files if is_candidate(entry.name)]
-    manifest = next((entry.path for entry in files if is_manifest(entry.name)), None)
+def check_classes(root: str, folders: list[str], files: list[str]) -> None:
+    """Refuse a data folder whose entries, by these names, aren't classes; and warn of loose images."""
+    loose = list(filter(is_candidate, files))
+    manifest = _manifest_in(root, files)
     if not folders:
         found = f"only loose images ({len(loose)})" if loose else "no images"
         raise ClassrepError(
             f"{root} holds {found} and no class folders. Pass a folder with one subfolder for each class, "
             f"or a CSV of path and label{f' such as {manifest}' if manifest else ''}."
         )
-    if split := training_split(folder.name for folder in folders):
+    if split := training_split(folders):
         raise ClassrepError(
-            f"{root} holds the splits of a data set ({_some([folder.name for folder in folders])}), "
+            f"{root} holds the splits of a data set ({_some(folders)}), "
             f"not classes. Pass one of them, such as {os.path.join(root, split)}."
         )
     if loose:
@@ -92,6 +90,18 @@ def _class_folders(root: str) -> list[Item]:
             root,
             _some(loose),
         )
+
+
+def _manifest_in(root: str, files: Iterable[str]) -> str | None:
+    return next((os.path.join(root, name) for name in files if is_manifest(name)), None)
+
+
+def _class_folders(root: str) -> list[Item]:
+    above = _ancestors(root) | {_identity(root)}
+    entries = _list_or_refuse(root)
+    folders = [entry for entry, is_folder in entries if is_folder and _identity(entry.path) not in above]
+    files = [entry for entry, is_folder in entries if not is_folder]
+    check_classes(root, [folder.name for folder in folders], [file.name for file in files])
     items: list[Item] = []
     for folder in folders:
         if not folder.name.strip():
@@ -100,7 +110,7 @@ def _class_folders(root: str) -> list[Item]:
         paths = _files(folder.path, above, advice="Add images of this class, or remove the folder.")
         items.extend(Item(path, label) for path in paths)
     if len(folders) == 1:
-        _warn_of_wrapper(folders[0].path, manifest)
+        _warn_of_wrapper(folders[0].path, _manifest_in(root, (file.name for file in files)))
     return items
 
 

@@ -172,6 +172,8 @@ def _text(cells: list[str], index: int | None) -> str:
 
 def _locate(cell: str, folder: str) -> str:
     """Join a path to the manifest's folder, allowing for Windows's slashes and a Mac's accents."""
+    if "://" in cell:
+        return cell
     path = os.path.join(folder, os.path.expanduser(cell))
     if (cell.isascii() and "\\" not in cell) or os.path.lexists(path):
         return path

@@ -36,7 +36,6 @@ class HeldOut:
     scores: np.ndarray  # (n, r) their scores; -inf for a class that the fold lacked
     own_score: np.ndarray  # (n,) for the row's label
     likeness: np.ndarray  # (n,) the best over all classes
-    own_likeness: np.ndarray  # (n,)
 
     @property
     def right(self) -> np.ndarray:
@@ -69,7 +68,7 @@ def fit_head(
 def _hold_out(fit: HeadFit, limit: int, threads: int) -> HeldOut | None:
     """Score samples, each with its fold taken out of the means and the whitening.
 
-    A sample whose whole class falls in its fold is left out. Gives None if that leaves none.
+    A sample is left out if its fold holds all of its class, or all of the others. Gives None if that leaves none.
     """
     samples = fit.samples
     queries = samples.spread(samples.labels, limit)
@@ -109,7 +108,8 @@ def _score_fold(
     alive = counts > 0
     classes = np.unique(samples.owner[alive])
     queries = queries[np.isin(labels[queries], classes)]
-    if not len(queries):
+    # With no rival left, every answer would be right.
+    if not len(queries) or len(classes) < min(2, len(samples.classes)):
         return
 
     corrections = _refit_whitening(fit, held)
@@ -134,7 +134,6 @@ def _score_fold(
             np.take_along_axis(scores, rivals, axis=1),
             scores[each, own],
             likeness.max(axis=1),
-            likeness[each, np.searchsorted(classes, own)],
         )
 
 

@@ -8,6 +8,8 @@ MIN_CLASS, MIN_PARENT, MIN_CLUSTER = 30, 16, 4
 MAX_CLUSTERS = 16
 # Clusters are found among this many images; any others join the nearest.
 MAX_SEEDS = 256
+CHUNK = 1024
+# How far the two signs in `_halve` must stand from a Gaussian's.
 SKEW = 0.6
 MARGIN = 1.1
 
@@ -20,7 +22,8 @@ def find_clusters(rows: np.ndarray) -> np.ndarray:
     """
     if len(rows) < MIN_CLASS:
         return np.zeros(len(rows), np.intp)
-    products = rows @ rows[:MAX_SEEDS].T
+    seeds = rows[:MAX_SEEDS].astype(np.float32)
+    products = np.concatenate([rows[at : at + CHUNK].astype(np.float32) @ seeds.T for at in range(0, len(rows), CHUNK)])
     gram = products[:MAX_SEEDS].astype(np.float64)
     waiting, finished = [np.arange(len(gram))], list[np.ndarray]()
     while waiting:
@@ -35,8 +38,8 @@ def find_clusters(rows: np.ndarray) -> np.ndarray:
     for number, members in enumerate(finished):
         assignment[members] = number
     for _ in range(3):
-        seeds = assignment[: len(gram)]
-        shares = np.unique(seeds) == seeds[:, None]
+        known = assignment[: len(gram)]
+        shares = np.unique(known) == known[:, None]
         shares = shares / shares.sum(axis=0)
         affinity = products @ shares
         assignment = (2 * affinity - (affinity[: len(gram)] * shares).sum(axis=0)).argmax(axis=1)

@@ -33,7 +33,8 @@ class Prediction:
     `label` is the best class, even for an unknown image. `confidence` is the chance that it is right,
     given that the image belongs to one of the classes; `unknown` says that it probably doesn't.
     `familiarity` is the share of the classes' own images that look less familiar than this one.
-    Those three are None when the model couldn't be calibrated.
+    Those three are None when the model couldn't be calibrated. `likeness`, to the class that is being
+    ranked by, is set only in a ranking.
     """
 
     path: str | None = None
@@ -44,12 +45,14 @@ class Prediction:
     top: tuple[Candidate, ...] = field(default=(), repr=False)
     box: tuple[float, float, float, float] | None = None
     error: str | None = None
+    likeness: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         where = {"path": self.path} | ({} if self.box is None else {"box": list(self.box)})
         if self.error is not None:
             return where | {"error": self.error}
         return where | {
+            **({} if self.likeness is None else {"likeness": self.likeness}),
             "label": self.label,
             "confidence": self.confidence,
             "unknown": self.unknown,
@@ -60,11 +63,12 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Question:
-    """How many classes to list, how many known images should pass, and which classes may be answered."""
+    """How many classes to list, what share should pass, which may be answered, and which to rank by."""
 
     top: int = 5
     pass_rate: float = DEFAULT_PASS_RATE
     classes: Collection[str] | None = None
+    rank: str | None = None
 
     def __post_init__(self) -> None:
         check_pass_rate(self.pass_rate)
@@ -96,8 +100,10 @@ class Predictor:
     def predict(self, features: np.ndarray, question: Question) -> list[Prediction]:
         """Answer for (n, width) features with the class of the highest score (CRL Eq. 8)."""
         columns = self.columns(question.classes)
-        scores, likeness = (values[:, columns] for values in self.head.match(features))
-        best, likeness = top_classes(scores, question.top), likeness.max(axis=1)
+        scores, likeness = self.head.match(features)
+        ranked = likeness[:, self.columns([question.rank])[0]].tolist() if question.rank else [None] * len(scores)
+        scores, likeness = scores[:, columns], likeness[:, columns].max(axis=1)
+        best = top_classes(scores, question.top)
         if self.calibration is None:
             confidences = np.full(best.shape, None)
             unknown = familiarity = confidences[:, 0]
@@ -107,9 +113,11 @@ class Predictor:
             familiarity = self.calibration.familiarity(likeness)
         table = (columns[best], confidences, np.take_along_axis(scores, best, axis=1), unknown, familiarity)
         predictions = []
-        for classes, chances, own_scores, is_unknown, share in zip(*(c.tolist() for c in table), strict=True):
+        for classes, chances, own_scores, is_unknown, share, like in zip(
+            *(c.tolist() for c in table), ranked, strict=True
+        ):
             top = tuple(map(Candidate, (self.labels[index] for index in classes), chances, own_scores))
-            predictions.append(Prediction(None, top[0].label, top[0].confidence, is_unknown, share, top))
+            predictions.append(Prediction(None, top[0].label, top[0].confidence, is_unknown, share, top, likeness=like))
         return predictions
 
     def summary(self) -> dict[str, Any]:

@@ -28,10 +28,12 @@ class Samples:
     @classmethod
     def of(cls, classes: Sequence[Representative], *, split: bool, threads: int) -> Samples:
         def cluster_sums(representative: Representative) -> tuple[np.ndarray, np.ndarray]:
-            rows = representative.sample.astype(np.float32)
+            # Only an audit has samples so large that a copy in fp32 would matter.
+            rows = representative.sample.astype(
+                np.float32 if representative.sample.size < 2**24 else np.float16, copy=False
+            )
             assignment = find_clusters(rows) if split else np.zeros(len(rows), np.intp)
-            members = np.arange(assignment.max(initial=0) + 1)[:, None] == assignment
-            return assignment, members.astype(np.float32) @ rows
+            return assignment, sum_by(rows, assignment)[1] if len(rows) else np.zeros((1, rows.shape[1]), np.float32)
 
         clusters, sums, owner = [], [], list[int]()
         for index, (assignment, own_sums) in enumerate(ordered_map(cluster_sums, classes, threads)):

@@ -47,7 +47,10 @@ def unlearning(removed: np.ndarray, ridge: float) -> np.ndarray:
     if len(removed) > removed.shape[1]:
         removed = np.asarray(np.linalg.qr(removed, mode="r"))
     gram = (removed @ removed.T).astype(np.float64)
-    # The small surplus keeps this positive definite against fp32 rounding.
-    root = np.linalg.cholesky(ridge * (1 + 1e-5) * np.eye(len(removed)) - gram)
+    # No eigenvalue can exceed the ridge, but fp32 rounding in very wide features can push one over.
+    for surplus in 10.0 ** np.arange(-5, 3):
+        root, failed = linalg.lapack.dpotrf(ridge * (1 + surplus) * np.eye(len(removed)) - gram, lower=1)
+        if not failed:
+            break
     inverse: np.ndarray = linalg.lapack.dtrtri(root, lower=1)[0]
     return inverse.astype(np.float32) @ removed

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from classrep.analysis.drawing import fitted, heat_over
+from classrep.analysis.drawing import fitted, heat_over, in_place
 from classrep.analysis.pages import THUMBNAIL, data_uri, render
 from classrep.embedding import Images, items_of, subset
 from classrep.features.embedder import Settings
@@ -68,7 +68,8 @@ class _View:
     def heat_maps(self) -> list[str]:
         pairs = zip(self.images, self.heat.numpy(), strict=True)
         return [
-            data_uri(heat_over(fitted(image, THUMBNAIL), heat, top=float(self.heat.max()))) for image, heat in pairs
+            data_uri(heat_over(fitted(image, THUMBNAIL), in_place(heat), top=float(self.heat.max())))
+            for image, heat in pairs
         ]
 
     def patches(self, maps: Tensor, count: int) -> list[str]:
@@ -78,8 +79,7 @@ class _View:
             image, cell = self.images[index], divmod(int(maps[index].argmax()), maps.shape[2])
             side = min(1.0, max(0.15, PATCH_CELLS / maps.shape[1]))
             top, left = (
-                min(max((at + 0.25) / cells - side / 2, 0), 1 - side)
-                for at, cells in zip(cell, maps.shape[1:], strict=True)
+                min(max(at / cells - side / 2, 0), 1 - side) for at, cells in zip(cell, maps.shape[1:], strict=True)
             )
             box = (left * image.width, top * image.height, (left + side) * image.width, (top + side) * image.height)
             found.append(data_uri(image.crop(box).resize((96, 96), Image.Resampling.BICUBIC)))

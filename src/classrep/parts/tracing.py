@@ -16,8 +16,9 @@ from classrep.parts.graph import ACTIVATIONS, INPUT, Graph, Node
 
 # The neurons wanted from each node.
 Outputs: TypeAlias = Mapping[str, Sequence[int]]
-# Widths are multiples of this, as CPU kernels work on blocks of channels.
-WIDTH_STEP = 8
+# Widths are multiples of this, as CPU kernels would pad them to it anyway.
+WIDTH_STEP = 16
+# How sharply a budget's price rises as it runs out.
 SCARCITY = 4
 # A complex part drops the weakest connections of each neuron, which together give it this share.
 COMPLEX_LOSS = 0.15

@@ -1,0 +1,93 @@
+"""Judge each label without the image's own vote. Arrays only, so it also serves ready-made features."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from classrep.model.calibration import Calibration, label_likelihoods, own_probability
+from classrep.model.folds import fit_head
+from classrep.model.layout import Block
+from classrep.model.representative import NO_GROUP, Representative
+
+# An outlier's likeness lies this many robust standard deviations under what is usual for its closest class.
+OUTLIER_DEVIATIONS = 3.5
+# Two classes overlap if this share of their images, and at least three, are taken for the other.
+OVERLAP, MIN_CONFUSED = 0.15, 3
+# More copies than this are a fixed scene, whose frames may well differ in what is labelled.
+MAX_COPIES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Verdicts:
+    """One entry a row. Rows that couldn't be held out have `best` -1 and scores of 0."""
+
+    best: np.ndarray  # the class that the other images point to
+    wrong: np.ndarray  # the chance that the label is wrong
+    strange: np.ndarray  # how far the likeness is under the usual, in standard deviations
+    overlaps: list[tuple[int, int, float]]
+
+    @property
+    def outliers(self) -> np.ndarray:
+        return self.strange > OUTLIER_DEVIATIONS
+
+    @property
+    def mislabelled(self) -> np.ndarray:
+        """An outlier is left out: no class would be its right label."""
+        return (self.wrong > 0.5) & ~self.outliers
+
+
+def fold_units(copies: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Number the sets of rows that mustn't vote for each other: those linked by a group or by being copies."""
+    count = len(copies)
+    copied, grouped = np.flatnonzero(np.bincount(copies)[copies] <= MAX_COPIES), np.flatnonzero(groups != NO_GROUP)
+    hubs = np.concatenate([count + copies[copied], 2 * count + np.unique(groups[grouped], return_inverse=True)[1]])
+    links = coo_array((np.ones(len(hubs)), (np.concatenate([copied, grouped]), hubs)), shape=(3 * count, 3 * count))
+    return connected_components(links, directed=False)[1][:count].astype(np.uint64) + 1
+
+
+def check_labels(
+    features: np.ndarray, labels: np.ndarray, ids: np.ndarray, units: np.ndarray, blocks: Sequence[Block], threads: int
+) -> Verdicts:
+    """Judge (n, width) fp16 features, whose `labels` number the classes from 0 with no gaps."""
+    _, rows, position = np.unique(np.column_stack([labels.astype(np.uint64), ids]), True, True, axis=0)
+    classes = []
+    for own in np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1):
+        # Unlike a model's, these samples keep every image.
+        sample = features[own]
+        classes.append(Representative(sample.sum(axis=0, dtype=np.float64), ids[own], sample, ids[own], units[own]))
+    held = fit_head(classes, blocks, "whitened", min(threads, 2), limit=len(rows))[1]
+
+    best, wrong, strange = np.full(len(rows), -1), np.zeros(len(rows)), np.zeros(len(rows))
+    calibration = Calibration.fit(held, len(classes))
+    if held is None or calibration is None:
+        return Verdicts(best[position], wrong[position], strange[position], [])
+    best[held.rows] = answers = held.rivals[:, 0]
+    own = own_probability(held, calibration.sharpness)[0]
+    kept, slipped = label_likelihoods(own, calibration.label_noise, len(classes))
+    wrong[held.rows] = np.where(held.right, 0, slipped / (kept + slipped))
+    strange[held.rows] = _strangeness(held.likeness, answers)
+
+    confused = Counter(map(tuple, np.sort(np.column_stack([held.labels, answers])[~held.right], axis=1).tolist()))
+    shares = {pair: count / calibration.tried[list(pair)].sum() for pair, count in confused.items()}
+    overlaps = [
+        (pair[0], pair[1], float(share))
+        for pair, share in shares.items()
+        if share >= OVERLAP and confused[pair] >= MIN_CONFUSED
+    ]
+    return Verdicts(best[position], wrong[position], strange[position], sorted(overlaps, key=lambda each: -each[2]))
+
+
+def _strangeness(likeness: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    order, usual = np.argsort(answers, kind="stable"), np.zeros(len(answers))
+    overall = [float(np.median(likeness))] * 2
+    for rows in np.split(order, np.flatnonzero(np.diff(answers[order])) + 1):
+        # Two ordinary values are thrown in, so that a class with few answers doesn't set its own standard.
+        usual[rows] = np.median([*likeness[rows], *overall])
+    shortfall = usual - likeness
+    return shortfall / max(1.4826 * float(np.median(np.abs(shortfall))), 0.01)

@@ -1,0 +1,65 @@
+"""Commands that take a model to where it is used."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from typer import Option
+
+from classrep.cli import options as o
+from classrep.cli.terminal import say
+from classrep.extras import require_extra
+from classrep.files import check_output, replacing
+
+
+def export(
+    model_file: o.Model,
+    output: o.Output,
+    precision: Annotated[str, Option(metavar="NAME", help="int8, as `predict` runs, or fp32.")] = "int8",
+    head_only: Annotated[bool, Option("--head-only", help="Take features, not pixels.")] = False,
+    pass_rate: o.PassRate = 0.95,
+    force: o.Force = False,
+    weights: o.WeightsFolder = None,
+) -> None:
+    """Write a model as one ONNX file."""
+    from classrep.classifier import Classifier
+    from classrep.export import export_onnx
+    from classrep.features.embedder import Settings
+
+    check_output(output, force=force)
+    model = Classifier.load(model_file, settings=Settings(weights=weights), editable=False)
+    graph = export_onnx(model, precision=precision, head_only=head_only, pass_rate=pass_rate)
+    with replacing(output) as stream:
+        stream.write(graph)
+    say(f"Wrote {output}: {len(graph) / 1e6:.1f} MB.")
+
+
+def serve(
+    model_file: o.Model,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    host: Annotated[str, Option(help="The address to bind. Any but loopback needs a token.")] = "127.0.0.1",
+    token: Annotated[
+        str | None, Option(envvar="CLASSREP_TOKEN", help="The bearer token that clients must send.")
+    ] = None,
+    edits: Annotated[
+        bool | None, Option("--allow-edits/--read-only", help="By default, edits are allowed only on loopback.")
+    ] = None,
+    max_body_mb: Annotated[float, Option(min=0.001, help="The largest request.")] = 64,
+    max_megapixels: Annotated[float, Option(min=0.001, help="The largest image.")] = 64,
+    max_queue: Annotated[int, Option(min=1, help="How many requests may be at work or waiting.")] = 32,
+    backbone: o.Backbone = None,
+    size: o.Size = None,
+    no_cache: Annotated[bool, Option("--no-cache", help="Uploads are never cached, with or without this.")] = False,
+    threads: o.Threads = None,
+    device: o.Device = "cpu",
+    weights: o.WeightsFolder = None,
+) -> None:
+    """Serve a model over HTTP, with a web page. A missing MODEL is started empty, on --backbone."""
+    require_extra("serve", "Serving")
+    from classrep.features.embedder import Settings
+    from classrep.features.presets import feature_space
+    from classrep.serve import Policy, Store, run
+
+    policy = Policy(host, token, edits, round(max_body_mb * 1e6), round(max_megapixels * 1e6), max_queue)
+    space = feature_space(o.backbones(backbone), size=size, weights=weights) if backbone or size else None
+    run(Store(model_file, Settings(threads, False, device, weights), space), policy, port)

@@ -1,0 +1,225 @@
+"""The routes: parse, call the library, format."""
+
+import asyncio
+import io
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import FastAPI, File, Form, HTTPException, Query, Request, Response, UploadFile
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.concurrency import run_in_threadpool
+
+from classrep import __version__
+from classrep.classifier import Change, Classifier
+from classrep.embedding import pooled
+from classrep.errors import ClassrepError
+from classrep.export import export_onnx
+from classrep.features.embedder import Embedded
+from classrep.images.decode import declared_pixels
+from classrep.images.item import Item, class_name
+from classrep.model.calibration import DEFAULT_PASS_RATE
+from classrep.model.predictor import Question
+from classrep.serve import schemas
+from classrep.serve.guard import Guard, Policy
+from classrep.serve.metrics import Metered, Metrics
+from classrep.serve.store import Store, Unavailable
+
+STATIC = Path(__file__).parent / "static"
+MAX_IMAGES = 256
+PROBLEMS = {
+    400: "The request can't be parsed.",
+    401: "The token is missing or wrong.",
+    403: "Another site asked, or edits are off.",
+    409: "The model doesn't allow it, such as with no classes yet.",
+    413: "The body or an image is too large.",
+    422: "A parameter is wrong.",
+    429: "Too many requests are waiting.",
+    503: "The model file can't be read or written.",
+}
+
+Uploads = Annotated[list[UploadFile], File(description="Image files. They are not kept.")]
+PassRate = Annotated[float, Query(gt=0, le=1, description="The share of known images that aren't called unknown.")]
+
+
+def create_app(store: Store, policy: Policy) -> FastAPI:
+    problems: dict[int | str, Any] = {
+        code: {"model": schemas.Problem, "description": d} for code, d in PROBLEMS.items()
+    }
+    # FastAPI's own docs pages load their scripts from another host.
+    app = FastAPI(title="classrep", version=__version__, docs_url=None, redoc_url=None, responses=problems)
+    metrics = Metrics()
+    app.add_middleware(Guard, policy=policy)
+    app.add_middleware(Metered, metrics=metrics)
+    _add_error_handlers(app)
+    _add_images(app, store, policy, metrics)
+    _add_model(app, store, policy)
+    _add_pages(app, store, metrics)
+    return app
+
+
+def _add_error_handlers(app: FastAPI) -> None:
+    @app.exception_handler(ClassrepError)
+    @app.exception_handler(Unavailable)
+    async def refused(_: Request, error: Exception) -> Response:
+        return JSONResponse({"detail": str(error)}, 503 if isinstance(error, Unavailable) else 409)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
+        return JSONResponse({"detail": "; ".join(causes)}, 422)
+
+
+def _add_images(app: FastAPI, store: Store, policy: Policy, metrics: Metrics) -> None:
+    # All requests share one image a core, which is what makes the library quick.
+    workers = ThreadPoolExecutor(store.current().embedder.threads, thread_name_prefix="classrep")
+
+    async def receive(uploads: list[UploadFile]) -> list[Item]:
+        if len(uploads) > MAX_IMAGES:
+            raise HTTPException(413, f"There are {len(uploads)} images, over the limit of {MAX_IMAGES} a request.")
+        contents = [await upload.read() for upload in uploads]
+        for upload, content in zip(uploads, contents, strict=True):
+            if (pixels := declared_pixels(content)) > policy.max_pixels:
+                raise HTTPException(
+                    413, f"{upload.filename} has {pixels:,} pixels, over the limit of {policy.max_pixels:,}. Shrink it."
+                )
+        return [Item(content) for content in contents]
+
+    async def embedded(model: Classifier, items: list[Item]) -> list[Embedded]:
+        if model.embedder.runner.batch_size > 1:
+            return await run_in_threadpool(lambda: list(model.embedder.stream(items)))
+        return await asyncio.gather(*(asyncio.wrap_future(workers.submit(model.embedder.one, item)) for item in items))
+
+    @app.post("/v1/predict", response_model=list[schemas.PredictionRow | schemas.ErrorRow])
+    async def predict(
+        images: Uploads, top: Annotated[int, Query(ge=1)] = 5, pass_rate: PassRate = DEFAULT_PASS_RATE
+    ) -> Response:
+        """Classify images: one row each, in order. An unreadable image gets an error row."""
+        model = await _current(store)
+        results = await embedded(model, await receive(images)) if model.classes else []
+        rows = []
+        for (_, answer), upload in zip(model.answers(results, Question(top, pass_rate)), images, strict=True):
+            metrics.images.labels("error" if answer.error else "unknown" if answer.unknown else "known").inc()
+            rows.append(answer.to_dict() | {"path": upload.filename or ""})
+        return JSONResponse(rows)
+
+    @app.post("/v1/features", response_model=list[schemas.FeatureRow | schemas.ErrorRow])
+    async def features(images: Uploads) -> Response:
+        """Give images' features, for a client that holds only the head."""
+        model, rows = await _current(store), list[dict[str, Any]]()
+        for result, upload in zip(await embedded(model, await receive(images)), images, strict=True):
+            rows.append({"path": upload.filename or ""})
+            if result.features is None:
+                rows[-1]["error"] = result.error
+            else:
+                rows[-1]["features"] = pooled(result.features[None], model.space)[0].tolist()
+        return JSONResponse(rows)
+
+    @app.post("/v1/classes")
+    async def add(
+        label: Annotated[str, Form(min_length=1, max_length=200, description="A new or existing class.")],
+        images: Uploads,
+        move: Annotated[bool, Form(description="Take the images out of other classes that hold them.")] = False,
+    ) -> schemas.Changed:
+        """Add images to a class. The change is on disk before this answers."""
+        name, model = class_name(label), await _current(store)
+        results = await embedded(model, [replace(item, label=name) for item in await receive(images)])
+        skipped = [
+            schemas.ErrorRow(path=upload.filename or "", error=result.error)
+            for result, upload in zip(results, images, strict=True)
+            if result.error is not None
+        ]
+        if len(skipped) == len(results):
+            raise HTTPException(422, f"No image could be read. {skipped[0].path}: {skipped[0].error}.")
+
+        def edit(latest: Classifier) -> Change:
+            latest.require_space(model)
+            return latest.absorb([result for result in results if result.error is None], move=move)
+
+        return await _changed(store, lambda: store.change(edit), skipped)
+
+
+def _add_model(app: FastAPI, store: Store, policy: Policy) -> None:
+    # A download holds the whole file in memory, so only one is built at a time.
+    building = threading.Lock()
+
+    @app.get("/v1/classes")
+    def classes() -> dict[str, int]:
+        """List the classes, with their numbers of images."""
+        return store.current().classes
+
+    @app.delete("/v1/classes/{label:path}", responses={404: {"model": schemas.Problem}})
+    async def remove(label: str) -> schemas.Changed:
+        """Remove a class. A backup of it is kept beside the model file."""
+        if class_name(label) not in (await _current(store)).classes:
+            raise HTTPException(404, f"The model has no class {label!r}.")
+        return await _changed(store, lambda: store.remove(label), [])
+
+    @app.get("/v1/info")
+    def info() -> dict[str, Any]:
+        """Describe the model, as `classrep info --json` does, and say whether it can be edited here."""
+        model = store.current()
+        return model.info() | {"editable": policy.may_edit and not model.network, "space_id": model.space.digest}
+
+    @app.get("/v1/model", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})
+    def download() -> Response:
+        """Download the model file."""
+        with building:
+            store.current().write(stream := io.BytesIO())
+        return _file(stream.getvalue(), "model.crl")
+
+    @app.get("/v1/model.onnx", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})
+    def export(
+        precision: Literal["int8", "fp32"] = "int8", head_only: bool = False, pass_rate: PassRate = DEFAULT_PASS_RATE
+    ) -> Response:
+        """Download the model as one ONNX file, or only its head."""
+        model = store.current()
+        with building:
+            graph = export_onnx(model, precision=precision, head_only=head_only, pass_rate=pass_rate)
+        return _file(graph, "head.onnx" if head_only else "model.onnx")
+
+
+def _add_pages(app: FastAPI, store: Store, metrics: Metrics) -> None:
+    app.mount("/static", StaticFiles(directory=STATIC))
+
+    @app.get("/", include_in_schema=False)
+    def page() -> Response:
+        return FileResponse(STATIC / "index.html")
+
+    @app.get("/docs", include_in_schema=False)
+    def docs() -> Response:
+        return FileResponse(STATIC / "docs.html")
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        """Answer while the model file can be served. It needs no token."""
+        await _current(store)
+        return {"status": "ok"}
+
+    @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+    def prometheus() -> Response:
+        """Give metrics in Prometheus's format."""
+        metrics.classes.set(len(store.current().classes))
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+async def _current(store: Store) -> Classifier:
+    return await run_in_threadpool(store.current) if store.is_stale() else store.latest
+
+
+async def _changed(store: Store, change: Callable[[], Change], skipped: list[schemas.ErrorRow]) -> schemas.Changed:
+    done = await run_in_threadpool(change)
+    return schemas.Changed(
+        added=done.added, removed=done.removed, unchanged=done.unchanged, skipped=skipped, classes=store.latest.classes
+    )
+
+
+def _file(content: bytes, name: str) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(content, media_type="application/octet-stream", headers=headers)

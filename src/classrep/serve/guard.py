@@ -1,0 +1,118 @@
+"""Who may ask what, and how much. Every check here runs before a request's body is read."""
+
+from __future__ import annotations
+
+import hmac
+import ipaddress
+import re
+from dataclasses import dataclass
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from classrep.errors import ClassrepError
+
+# The page, and what it needs before it can ask for the token. None of it tells anything of the model.
+_PUBLIC = re.compile(r"/(|docs|health|openapi\.json|static/.*)")
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False
+
+
+@dataclass(frozen=True)
+class Policy:
+    """`edits` of None allows them only on loopback."""
+
+    host: str = "127.0.0.1"
+    token: str | None = None
+    edits: bool | None = None
+    max_body: int = 64_000_000
+    max_pixels: int = 64_000_000
+    max_queue: int = 32
+
+    def __post_init__(self) -> None:
+        if self.token is not None and not re.fullmatch(r"[!-~]+", self.token):
+            raise ClassrepError("The token is empty, or has spaces or characters outside ASCII. Choose another.")
+        if self.token is None and not is_loopback(self.host):
+            raise ClassrepError(
+                f"Other machines could reach {self.host!r}, so it needs a token. Set CLASSREP_TOKEN, or pass --token."
+            )
+
+    @property
+    def may_edit(self) -> bool:
+        return is_loopback(self.host) if self.edits is None else self.edits
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, policy: Policy) -> None:
+        self.app, self.policy, self.queued = app, policy, 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self.app(scope, receive, send)
+            return
+        received = 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            message = await receive()
+            if (received := received + len(message.get("body", b""))) > self.policy.max_body:
+                raise self._too_large()
+            return message
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        is_work = scope["path"].startswith("/v1/")
+        if refusal := self._refusal(scope, Headers(scope=scope), is_work):
+            await JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)(
+                scope, receive, send_with_headers
+            )
+            return
+        self.queued += is_work
+        try:
+            await self.app(scope, receive_within_limit, send_with_headers)
+        finally:
+            self.queued -= is_work
+
+    def _refusal(self, scope: Scope, headers: Headers, is_work: bool) -> HTTPException | None:
+        policy, host, is_public = self.policy, headers.get("host", ""), _PUBLIC.fullmatch(scope["path"])
+        # Another site can point its own name at loopback. It can't learn a token, so with one any name will do.
+        if policy.token is None and not is_loopback(re.sub(r":\d+$", "", host)):
+            return HTTPException(403, "The Host header isn't localhost. To serve under another name, set a token.")
+        origin = headers.get("origin")
+        is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not is_public
+        if is_foreign or (origin is not None and origin.partition("://")[2].lower() != host.lower()):
+            return HTTPException(403, "Requests from other sites are refused.")
+        if policy.token is not None and not is_public:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(), policy.token.encode()):
+                return HTTPException(
+                    401, "Send the header Authorization: Bearer TOKEN.", {"WWW-Authenticate": "Bearer"}
+                )
+        if not policy.may_edit and scope["method"] != "GET" and scope["path"].startswith("/v1/classes"):
+            return HTTPException(403, "This service is read-only. Start it with --allow-edits to change the model.")
+        if int(headers.get("content-length", 0)) > policy.max_body:
+            return self._too_large()
+        if is_work and self.queued >= policy.max_queue:
+            return HTTPException(429, "The service is busy. Try again shortly.", {"Retry-After": "1"})
+        return None
+
+    def _too_large(self) -> HTTPException:
+        return HTTPException(
+            413, f"The request is over the limit of {self.policy.max_body:,} bytes. Send less at once."
+        )

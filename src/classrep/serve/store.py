@@ -1,0 +1,123 @@
+"""The served model: always one whole version of its file, which other programs may also change."""
+
+from __future__ import annotations
+
+import logging
+import shutil
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from classrep.classifier import Change, Classifier
+from classrep.errors import ClassrepError
+from classrep.features.embedder import Settings
+from classrep.features.space import FeatureSpace
+from classrep.files import PathLike, check_output, locked
+from classrep.images.item import Item
+from classrep.model.bank import Bank
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+class Unavailable(Exception):
+    """A fault of the server's own files. Its cause names local paths, so it goes only to the log."""
+
+
+class Store:
+    """A model is never changed once it is served: a change is made to a copy, saved, and then swapped in."""
+
+    def __init__(self, path: PathLike, settings: Settings, space: FeatureSpace | None = None) -> None:
+        self.path, self._settings, self._lock = Path(path), replace(settings, cache=False), threading.Lock()
+        stamp = self._stamp()
+        if stamp is None:
+            check_output(path, force=True)
+            model = Classifier(space or "default", settings=self._settings)
+        else:
+            model = Classifier.load(path, settings=self._settings)
+            if space not in (None, model.space):
+                raise ClassrepError(f"{path} exists, and has its own backbone. Leave out --backbone and --size.")
+        self._state = stamp, model
+
+    def warm_up(self) -> None:
+        """Load the networks, so that a problem with them stops the start and not a request."""
+        self.latest.embedder.one(Item(np.zeros((8, 8, 3), np.uint8)))
+
+    @property
+    def latest(self) -> Classifier:
+        """The model as it was last read or saved."""
+        return self._state[1]
+
+    def is_stale(self) -> bool:
+        return self._stamp() not in (None, self._state[0])
+
+    def current(self) -> Classifier:
+        """Give the model, reading it again if another program has replaced the file."""
+        if self.is_stale():
+            with self._lock:
+                self._refresh()
+        return self.latest
+
+    def change(self, edit: Callable[[Classifier], T]) -> T:
+        """Apply an edit to the latest model. It is on disk when this returns."""
+        # The file's lock comes first, so that waiting for another program doesn't hold up predictions.
+        with ExitStack() as stack:
+            with _private("locked"):
+                stack.enter_context(locked(self.path))
+            model = self.current().copy()
+            result = edit(model)
+            if model.classes:
+                model.predictor  # noqa: B018  Derived before the lock below is taken.
+            with self._lock, _private("saved"):
+                model.save(self.path)
+                self._state = self._stamp(), model
+        return result
+
+    def remove(self, label: str) -> Change:
+        """Remove a class, first saving it beside the model as a model of its own, which `merge` can restore."""
+
+        def edit(model: Classifier) -> Change:
+            kept, before = Classifier(model.space, head=model.head), model.bank
+            change = model.remove(label)
+            kept.bank = Bank(before.width, {k: v for k, v in before.classes.items() if k not in model.bank.classes})
+            names = (self.path.with_suffix(f".removed-{number}.crl") for number in count(1))
+            with _private("backed up"):
+                backup = next(name for name in names if not name.exists())
+                kept.save(backup, overwrite=False)
+                shutil.copymode(self.path, backup)
+            return change
+
+        return self.change(edit)
+
+    def _refresh(self) -> None:
+        (known, old), stamp = self._state, self._stamp()
+        if stamp not in (None, known):
+            with _private("read"):
+                model = Classifier.load(self.path, settings=self._settings)
+            if model.space == old.space:
+                model.embedder = old.embedder
+            self._state = stamp, model
+
+    def _stamp(self) -> tuple[int, int, int] | None:
+        try:
+            status = self.path.stat()
+        except FileNotFoundError:
+            return None
+        return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+@contextmanager
+def _private(done: str) -> Iterator[None]:
+    try:
+        yield
+    except (ClassrepError, OSError) as error:
+        log.error("%s", error)
+        raise Unavailable(
+            f"The model file couldn't be {done}, so nothing changed. The server's log says why."
+        ) from None

@@ -1,0 +1,184 @@
+"""Fit on executors: embed, reduce to partial representatives, and merge those (CRL Section III-C)."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+from pyspark.sql import DataFrame, functions
+
+from classrep.classifier import Change, Classifier
+from classrep.embedding import Backbone, require_images
+from classrep.errors import ClassrepError, ImageError
+from classrep.features.embedder import Settings
+from classrep.features.space import FeatureSpace
+from classrep.images.item import class_name
+from classrep.model.bank import Bank
+from classrep.model.evaluation import Skipped
+from classrep.model.representative import Representative, group_id
+from classrep.spark.rows import Input, column, embed_values
+from classrep.spark.session import parallelism
+from classrep.spark.shipping import Shipment, ship
+
+# Between the stages, a row is an image or a part of a class, or it has an `error` and passes through.
+_IMAGES = "label string, id long, group long, features binary, path string, error string"
+_ARRAYS = {
+    "total": np.float64,
+    "ids": np.uint64,
+    "sample": np.float16,
+    "sample_ids": np.uint64,
+    "sample_groups": np.uint64,
+}
+_CLASSES = f"label string, rows long, path string, error string, {', '.join(f'{name} binary' for name in _ARRAYS)}"
+log = logging.getLogger(__name__)
+
+
+def fit(
+    frame: DataFrame,
+    *,
+    input_col: str | None = None,
+    label_col: str = "label",
+    group_col: str | None = None,
+    box_col: str | None = None,
+    backbone: Backbone = None,
+    size: int | None = None,
+    head: str | None = None,
+    partitions: int | None = None,
+    settings: Settings | None = None,
+) -> Classifier:
+    """Build an ordinary model from a frame of image bytes, paths or feature vectors, with labels.
+
+    Columns named `group` and `box` are used if they exist. Features with no `backbone` are taken to be
+    your own, and give a model that classifies only such vectors. `last_change` lists the rows skipped.
+    """
+    source, spark = Input.of(frame, input_col, box_col), frame.sparkSession
+    if backbone is None and source.is_features:
+        first = frame.where(source.value.isNotNull()).select(functions.size(source.value)).head()
+        if first is None or not first[0]:
+            raise ClassrepError(f"The column {source.name} holds no features. Give some.")
+        backbone = FeatureSpace.of_vectors(first[0])
+    model = Classifier(backbone or "default", size=size, head=head, settings=settings)
+    shipment = ship(spark, model, networks=not source.is_features, head=False)
+
+    def optional(name: str | None, usual: str, kind: str) -> Any:
+        name = name or (usual if usual in frame.columns else None)
+        return (column(frame, name) if name else functions.lit(None)).cast(kind).alias(usual)
+
+    chosen = frame.select(
+        source.value.alias("value"),
+        source.box.alias("box"),
+        column(frame, label_col).cast("string").alias("label"),
+        optional(group_col, "group", "string"),
+        optional(None, "path", "string"),
+        optional(None, "content_id", "long"),
+    )
+    tasks = partitions or parallelism(spark)
+    images = chosen.mapInArrow(partial(_embed, shipment, source.is_features), _IMAGES)
+    # Copies of an image meet in one task, and a class of any size is spread over them all.
+    parts = images.repartition(tasks, "id").sortWithinPartitions("label").mapInArrow(_reduce, _CLASSES)
+    classes = parts.repartition(tasks, "label").sortWithinPartitions("label").mapInArrow(_merge, _CLASSES)
+    return _collect(classes, model)
+
+
+def _collect(frame: DataFrame, model: Classifier) -> Classifier:
+    classes, skipped, named, rows = {}, [], set(), 0
+    for row in frame.toLocalIterator(prefetchPartitions=True):
+        if row.error is None:
+            classes[row.label], rows = _unpack(row), rows + row.rows
+            continue
+        if model.embedder.settings.strict:
+            raise ImageError(f"Can't read {row.path or 'an image'}: {row.error}")
+        named.add(row.label)
+        skipped.append(Skipped(row.path, row.error))
+        log.warning("Skipped %s: %s.", row.path or "a row", row.error.rstrip("."))
+    require_images(named - {None} - classes.keys())
+    if not classes:
+        raise ClassrepError("The DataFrame has no labelled rows. Give at least one.")
+    model.bank = bank = Bank(model.space.width, classes)
+    model.last_change = Change(added=bank.images, unchanged=rows - bank.images, skipped=tuple(skipped))
+    return model
+
+
+def _embed(shipment: Shipment, is_features: bool, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    embedder = shipment.embedder()
+    for batch in batches:
+        values = batch["value"].to_numpy(zero_copy_only=False)
+        results = embed_values(embedder, values, batch["box"].to_pylist(), is_features=is_features)
+        rows, others = (
+            list[dict[str, Any]](),
+            (batch[name].to_pylist() for name in ("label", "group", "path", "content_id")),
+        )
+        for result, value, label, group, path, known_id in zip(results, values, *others, strict=True):
+            row = {"label": class_name(label) if label and label.strip() else None}
+            if result.features is None or row["label"] is None:
+                path = path or (value if isinstance(value, str) else None)
+                rows.append(row | {"id": len(rows), "path": path, "error": result.error or "it has no label"})
+            else:
+                content_id = known_id if is_features and known_id is not None else signed(result.id)
+                rows.append(
+                    row | {"id": content_id, "group": signed(group_id(group)), "features": result.features.tobytes()}
+                )
+        yield _batch(rows, _IMAGES)
+
+
+def _reduce(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Turn images, sorted by label, into one part for each class. Adding drops the copies."""
+
+    def runs() -> Iterator[tuple[str | None, pa.RecordBatch]]:
+        for batch in batches:
+            failed = batch["error"].is_valid()
+            errors.extend(batch.filter(failed).select(["label", "path", "error"]).to_pylist())
+            start, batch = 0, batch.filter(compute.invert(failed))
+            for label, run in groupby(batch["label"].to_pylist()):
+                yield label, batch.slice(start, length := len(list(run)))
+                start += length
+
+    errors: list[dict[str, Any]] = []
+    for label, own in groupby(runs(), itemgetter(0)):
+        part, rows = None, 0
+        for _, run in own:
+            features = np.frombuffer(b"".join(run["features"].to_pylist()), np.float16).reshape(len(run), -1)
+            ids, groups = (run[name].to_numpy().view(np.uint64) for name in ("id", "group"))
+            part, rows = (part or Representative.empty(features.shape[1])).add(ids, features, groups), rows + len(run)
+        assert part is not None
+        yield _batch([_pack(label, rows, part)], _CLASSES)
+    if errors:
+        yield _batch(errors, _CLASSES)
+
+
+def _merge(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for label, own in groupby((row for batch in batches for row in batch.to_pylist()), itemgetter("label")):
+        whole, rows, errors = None, 0, []
+        for row in own:
+            if row["error"] is None:
+                whole, rows = whole.merge(_unpack(row)) if whole else _unpack(row), rows + row["rows"]
+            else:
+                errors.append(row)
+        yield _batch(errors + ([_pack(label, rows, whole)] if whole else []), _CLASSES)
+
+
+def signed(value: int) -> int:
+    """Give the 64 bits of an id as Spark's `long`."""
+    return value - (value >> 63 << 64)
+
+
+def _pack(label: str | None, rows: int, representative: Representative) -> dict[str, Any]:
+    return {"label": label, "rows": rows} | {name: getattr(representative, name).tobytes() for name in _ARRAYS}
+
+
+def _unpack(row: Any) -> Representative:
+    arrays: dict[str, np.ndarray] = {name: np.frombuffer(row[name], kind) for name, kind in _ARRAYS.items()}
+    return Representative(**arrays | {"sample": arrays["sample"].reshape(-1, len(arrays["total"]))})
+
+
+def _batch(rows: list[dict[str, Any]], columns: str) -> pa.RecordBatch:
+    kinds = {"string": pa.string(), "long": pa.int64(), "binary": pa.binary()}
+    pairs = (each.split() for each in columns.split(", "))
+    return pa.RecordBatch.from_pylist(rows, pa.schema({name: kinds[kind] for name, kind in pairs}))

@@ -1,0 +1,113 @@
+"""On real executor processes."""
+
+import os
+import signal
+
+import numpy as np
+import pytest
+from pyspark.ml import Pipeline, PipelineModel
+from pyspark.ml.linalg import Vectors
+
+from classrep import Classifier, ClassrepError
+from classrep.images.find import labelled
+from classrep.spark import ClassrepClassifier, add_features, add_predictions, fit, labelled_frame, unlabelled_frame
+
+
+@pytest.mark.parametrize("partitions", [1, 5])
+def test_any_partitioning_gives_the_local_model(spark, awkward, assert_same, partitions):
+    model = fit(labelled_frame(spark, awkward).repartition(partitions), backbone="fast", partitions=partitions)
+    assert_same(model)
+    change = model.last_change
+    assert (change.added, change.unchanged, [each.path for each in change.skipped]) == (
+        24,
+        1,
+        [f"{awkward}/house/broken.jpg"],
+    )
+
+
+def test_predictions_equal_local_ones_and_bad_images_are_rows(spark, awkward, local):
+    rows = sorted(add_predictions(unlabelled_frame(spark, awkward), local).collect(), key=lambda row: row.position)
+    for row, expected in zip(rows, local.predict(awkward), strict=True):
+        assert (row.path, row.prediction, row.unknown, row.error) == (
+            expected.path,
+            expected.label,
+            expected.unknown,
+            expected.error,
+        )
+        assert row.confidence == pytest.approx(expected.confidence, abs=1e-5)
+        assert [each.label for each in row.top or ()] == [each.label for each in expected.top]
+
+
+def test_bytes_and_their_features_fit_alike_and_a_copy_in_two_partitions_counts_once(spark, awkward, assert_same):
+    rows = [(open(item.path, "rb").read(), item.label) for item in labelled(awkward)] + [(None, "star")]  # noqa: PTH123, SIM115
+    frame = spark.createDataFrame(rows, "content binary, label string")
+    assert_same(fit(frame.union(frame), backbone="fast"))
+    assert_same(fit(add_features(frame, "fast"), backbone="fast"))
+
+
+def test_a_killed_executor_and_a_retried_task_change_nothing(spark, awkward, assert_same, tmp_path):
+    def sabotage(batches):
+        import pyspark
+
+        yield from batches
+        for marker, partition in (("killed", 0), ("failed", 1)):
+            if pyspark.TaskContext.get().partitionId() == partition and not (tmp_path / marker).exists():
+                (tmp_path / marker).touch()
+                if marker == "killed":
+                    # A worker's parent is its daemon, whose parent is this session's executor.
+                    with open(f"/proc/{os.getppid()}/stat") as status:  # noqa: PTH123
+                        os.kill(int(status.read().split()[3]), signal.SIGKILL)
+                raise RuntimeError("sabotage")
+
+    frame = labelled_frame(spark, awkward)
+    assert_same(fit(frame.mapInArrow(sabotage, frame.schema), backbone="fast"))
+    assert {path.name for path in tmp_path.iterdir()} == {"killed", "failed"}
+
+
+def test_an_object_store_gives_the_files_that_a_folder_does(spark, s3, awkward, assert_same):
+    s3.create_bucket(Bucket="photos")
+    for path in filter(os.path.isfile, awkward.rglob("*")):
+        s3.put_object(Bucket="photos", Key=f"set/{path.relative_to(awkward)}", Body=path.read_bytes())
+    frame = labelled_frame(spark, "s3://photos/set")
+    expected = sorted(item.path.replace(str(awkward), "s3://photos/set") for item in labelled(awkward))
+    assert sorted(row.path for row in frame.collect()) == expected
+    assert_same(fit(frame, backbone="fast"))
+    s3.put_object(Bucket="photos", Key="lists/a.csv", Body=b"path,label\n../set/star/a b.png,x\nmissing.png,x\n")
+    change = fit(labelled_frame(spark, "s3://photos/lists/a.csv"), backbone="fast").last_change
+    assert (change.added, change.skipped[0].error) == (1, "no such file")
+    with pytest.raises(ClassrepError, match="Can't read s3://absent"):
+        labelled_frame(spark, "s3://absent/set")
+
+
+def test_ready_vectors_make_a_model_inside_a_pipeline_that_saves(spark, tmp_path):
+    chance = np.random.default_rng(0)
+    labels = np.arange(900) % 3
+    vectors = chance.normal(size=(3, 16))[labels] + 0.3 * chance.normal(size=(900, 16))
+    frame = spark.createDataFrame(
+        [(Vectors.dense(v), int(y)) for v, y in zip(vectors, labels, strict=True)], ["features", "label"]
+    )
+    Pipeline(stages=[ClassrepClassifier(predictionCol="answer", top=2)]).save(str(tmp_path / "plan"))
+    Pipeline.load(str(tmp_path / "plan")).fit(frame).save(str(tmp_path / "fitted"))
+    loaded = PipelineModel.load(str(tmp_path / "fitted"))
+    assert all((row.answer, len(row.top)) == (str(row.label), 2) for row in loaded.transform(frame).collect())
+    loaded.stages[0].classifier.save(tmp_path / "m.crl")
+    model = Classifier.load(tmp_path / "m.crl")
+    assert (model.classes, model.predict_features(vectors[:1])[0].label) == ({"0": 300, "1": 300, "2": 300}, "0")
+    with pytest.raises(ClassrepError, match="can't read images"):
+        model.predict(np.zeros((30, 30, 3), np.uint8))
+
+
+def test_a_class_with_no_readable_image_is_an_error(spark, shapes):
+    frame = spark.createDataFrame(
+        [(str(shapes / "test/star/0.png"), "star"), ("/missing.jpg", "ghost")], ["path", "label"]
+    )
+    with pytest.raises(ClassrepError, match="No image of 'ghost'"):
+        fit(frame, backbone="fast")
+
+
+def test_a_stream_gets_predictions(spark, model, shapes, tmp_path):
+    schema = "path string, modificationTime timestamp, length long, content binary"
+    stream = spark.readStream.format("binaryFile").schema(schema).load(str(shapes / "test/star"))
+    writer = add_predictions(stream, model).drop("content").writeStream.format("memory").queryName("answers")
+    writer.option("checkpointLocation", str(tmp_path)).trigger(availableNow=True).start().awaitTermination()
+    assert [row.prediction for row in spark.table("answers").collect()] == ["star"] * 4
