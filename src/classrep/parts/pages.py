@@ -66,9 +66,9 @@ class _View:
         self.heat = self.maps.sum(dim=1)
 
     def heat_maps(self) -> list[str]:
-        pairs = zip(self.images, self.heat.numpy(), strict=True)
+        pairs = zip(self.images, (self.heat - self.heat.median()).numpy(), strict=True)
         return [
-            data_uri(heat_over(fitted(image, THUMBNAIL), in_place(heat), top=float(self.heat.max())))
+            data_uri(heat_over(fitted(image, THUMBNAIL), in_place(heat)))
             for image, heat in pairs
         ]
 

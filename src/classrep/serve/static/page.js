@@ -1,6 +1,6 @@
 import { element } from "./dom.js";
 
-const BATCH_FILES = 16, BATCH_BYTES = 16e6, OFFERED = 4;
+const BATCH_FILES = 16, BATCH_BYTES = 16e6, OFFERED = 3;
 const byId = (id) => document.getElementById(id);
 const percent = (rate) => `${(100 * rate).toFixed(1)}%`;
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
@@ -129,7 +129,7 @@ function choices(row, file, caption) {
   menu.append(new Option("other…", ""));
   // Filled when it is used, as classes may have changed, and there may be thousands.
   menu.onfocus = () => menu.replaceChildren(menu.firstChild, ...Object.keys(info.classes).map((label) => new Option(label, label)));
-  return element("div", { className: "choices" }, element("small", {}, "It is:"), ...buttons, menu);
+  return element("div", { className: "choices" }, element("small", {}, "Correct to:"), ...buttons, menu);
 }
 
 async function download(path, name) {
