@@ -256,6 +256,8 @@ class Classifier:
         added = bank.images - before.images
         if isinstance(rows, list):
             bank = bank.move(rows)
+            for label in sorted(before.classes.keys() - bank.classes.keys()):
+                log.warning("The class %s is gone, as all its images have moved.", label)
         _warn_of_contested(bank, before)
         return self._change(bank, Change(added, before.images + added - bank.images, next(seen) - added))
 

@@ -109,5 +109,5 @@ def test_only_formulas_are_escaped():
 @pytest.mark.parametrize("text", ["-1", "=1+1", "'", "'tis", "'-1", "''=a", 'a "b", c;d', "a\nb", "\u732b"])
 def test_a_written_manifest_reads_back_unchanged(text):
     items = [Item(f"d/{text}.jpg", text, text, (-1, 0.125, 30, 40)), Item("d/sub/b.jpg", "b")]
-    write_manifest(items, "d/m.csv", relative_to="d")
+    write_manifest(items, "d/m.csv")
     assert fields(read_manifest("d/m.csv")) == fields(items)

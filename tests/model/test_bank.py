@@ -101,6 +101,8 @@ def test_moving_an_image_takes_it_from_its_old_class():
 
 
 def test_a_class_is_never_left_empty():
+    moved = [row._replace(label="c001") for row in ROWS[-3:]]
+    assert WHOLE.add(moved).move(moved).counts == {"c000": 300, "c001": 15}
     with pytest.raises(ClassrepError, match="leave the class 'c002' with no image"):
         WHOLE.remove_images(ROWS[-3:])
 

@@ -12,7 +12,17 @@ import torch
 from PIL import Image
 
 from classrep import Classifier, ClassrepError, explain, export_onnx
-from classrep.parts import Pick, Recipe, Source, as_backbone, extend, extract_parts, learn, save_library
+from classrep.parts import (
+    Pick,
+    Recipe,
+    Source,
+    as_backbone,
+    base_from_module,
+    extend,
+    extract_parts,
+    learn,
+    save_library,
+)
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +111,8 @@ def test_a_timm_checkpoint_is_extended(cli, parts, four_classes, shapes, tmp_pat
     cli(*command, "--arch", "resnet18", "--arch-size", 64, "--label", "face")
     model = Classifier.load(tmp_path / "m.crl")
     assert model.evaluate(shapes / "test").top1 == model.evaluate(shapes / "later").top1 == 1
+    with pytest.raises(ClassrepError, match="another order: house, star, target"):
+        extend(base_from_module(network, ["star", "house", "target"], size=64), four_classes, parts)
 
 
 def test_extending_needs_old_and_new_classes(learned, model, parts, shapes):

@@ -1,3 +1,4 @@
+from PIL import Image
 from playwright.sync_api import expect
 
 from classrep import Classifier
@@ -50,3 +51,11 @@ def test_the_page_asks_for_the_token_and_hides_edits(serve, page, model_file):
     page.keyboard.press("Enter")
     expect(page.locator("#summary")).to_contain_text("read-only")
     expect(page.locator("#editor")).to_be_hidden()
+
+
+def test_a_refused_file_does_not_stop_the_others(serve, page, model_file, shapes, tmp_path):
+    Image.new("1", (2000, 2000)).save(tmp_path / "large.png")
+    page.goto(str(serve(model_file, "--max-megapixels", 1).base_url))
+    page.fill("#name", "face")
+    page.set_input_files("#examples input", [tmp_path / "large.png", *(shapes / "later/face").iterdir()])
+    expect(page.locator("#message")).to_contain_text("Added 8 images to face. Skipped large.png")

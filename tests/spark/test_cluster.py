@@ -108,6 +108,6 @@ def test_a_class_with_no_readable_image_is_an_error(spark, shapes):
 def test_a_stream_gets_predictions(spark, model, shapes, tmp_path):
     schema = "path string, modificationTime timestamp, length long, content binary"
     stream = spark.readStream.format("binaryFile").schema(schema).load(str(shapes / "test/star"))
-    writer = add_predictions(stream, model).drop("content").writeStream.format("memory").queryName("answers")
+    writer = add_predictions(stream.select("path"), model).writeStream.format("memory").queryName("answers")
     writer.option("checkpointLocation", str(tmp_path)).trigger(availableNow=True).start().awaitTermination()
     assert [row.prediction for row in spark.table("answers").collect()] == ["star"] * 4

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from pyarrow import parquet
+from pyarrow import parquet, table
 
 from classrep import Classifier
 
@@ -40,7 +40,9 @@ def test_fit_and_predict_on_the_command_line(cli, tool, awkward, local, assert_s
         json.loads(line) for line in cli("predict", file, awkward, "--format", "jsonl", *master).stdout.splitlines()
     ]
     assert [(row["path"], row.get("label")) for row in rows] == [(p.path, p.label) for p in local.predict(awkward)]
-    cli("predict", file, awkward, "-o", tmp_path / "answers", *master)
+    (tmp_path / "answers").mkdir()
+    parquet.write_table(table({"familiarity": [0.5]}), tmp_path / "answers/part-0.parquet")
+    cli("predict", file, awkward, "-o", tmp_path / "answers", "--force", *master)
     written = parquet.read_table(tmp_path / "answers").sort_by("position")
     assert written["label"].to_pylist() == [row.get("label") for row in rows]
     assert "won't be replaced" in cli("predict", file, awkward, "-o", awkward, "--force", *master, status=1).stderr

@@ -10,7 +10,8 @@ from typing import Annotated
 import typer
 
 from classrep import __version__
-from classrep.cli import analyse, build, parts, ship, use
+from classrep.cli import analyse, build, learn, parts, ship, use
+from classrep.cli.options import with_groups
 from classrep.cli.terminal import note, show_logs
 from classrep.errors import ClassrepError
 
@@ -34,8 +35,11 @@ for command in (
     ship.serve,
     use.demo,
 ):
-    app.command()(command)
-app.add_typer(parts.app, name="parts")
+    app.command()(with_groups(command))
+parts_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+for parts_command in (parts.find, parts.show, parts.extract, learn.learn, learn.extend):
+    parts_app.command()(with_groups(parts_command))
+app.add_typer(parts_app, name="parts", help="Find parts in a network, and learn classes from them.")
 
 
 def _print_version(wanted: bool) -> None:

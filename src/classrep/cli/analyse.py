@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from pathlib import Path
 from typing import Annotated
 
@@ -30,11 +29,8 @@ def evaluate(
     ] = None,
     pass_rate: o.PassRate = 0.95,
     force: o.Force = False,
-    no_cache: o.NoCache = False,
-    threads: o.Threads = None,
-    device: o.Device = "cpu",
-    weights: o.WeightsFolder = None,
-    strict: o.Strict = False,
+    *,
+    run: o.Run,
 ) -> None:
     """Measure a model on labelled images."""
     from classrep.analysis.recognition import assess
@@ -44,7 +40,7 @@ def evaluate(
     check_page(html, force)
     counts = o.numbers(shots, "--shots")
     items = labelled(data)
-    with o.running(items, no_cache, threads, device, weights, strict) as settings:
+    with run.over(items) as settings:
         model = Classifier.load(model_file, settings=settings)
         source = Classifier.load(with_source) if with_source else None
         assessment = assess(model, items, source=source, shots=counts, pass_rate=pass_rate)
@@ -52,7 +48,7 @@ def evaluate(
     if html:
         from classrep.analysis.pages import evaluation_page
 
-        write_text(html, evaluation_page(assessment, model, f"{model_file.name} on {data}"))
+        write_page(html, evaluation_page(assessment, model, f"{model_file.name} on {data}"))
     if as_json:
         print_json(assessment.to_dict())
     else:
@@ -70,11 +66,8 @@ def audit(
     backbone: o.Backbone = None,
     size: o.Size = None,
     force: o.Force = False,
-    no_cache: o.NoCache = False,
-    threads: o.Threads = None,
-    device: o.Device = "cpu",
-    weights: o.WeightsFolder = None,
-    strict: o.Strict = False,
+    *,
+    run: o.Run,
 ) -> None:
     """Find wrong labels, outliers, copies and leaks. Your files are never changed."""
     from classrep.analysis import auditing
@@ -87,18 +80,15 @@ def audit(
         if manifest.exists() and Path(data).exists() and manifest.samefile(data):
             raise ClassrepError(f"{manifest} is the manifest being audited. Give the corrected one another name.")
     items, tests = labelled(data), list(unlabelled([against])) if against else None
-    with o.running(items + (tests or []), no_cache, threads, device, weights, strict) as settings:
+    with run.over(items + (tests or [])) as settings:
         result = auditing.audit(items, against=tests, backbone=o.backbones(backbone), size=size, settings=settings)
     print_skipped(len(result.skipped))
     if manifest:
-        text = io.StringIO(newline="")
-        write_manifest(result.corrected(), text, relative_to=manifest.parent)
-        # Excel takes a file for UTF-8 only if it has the byte order mark.
-        write_text(manifest, "\ufeff" + text.getvalue())
+        write_manifest(result.corrected(), manifest)
     if html:
         from classrep.analysis.pages import audit_page
 
-        write_text(html, audit_page(result, f"Audit of {data}"))
+        write_page(html, audit_page(result, f"Audit of {data}"))
     if as_json:
         print_json(result.to_dict())
     else:
@@ -114,17 +104,15 @@ def explain(
     ] = None,
     as_json: o.Json = False,
     force: o.Force = False,
-    no_cache: o.NoCache = False,
-    threads: o.Threads = None,
-    device: o.Device = "cpu",
-    weights: o.WeightsFolder = None,
+    *,
+    run: o.Run,
 ) -> None:
     """Draw, as a PNG, what in an image led to its answer."""
     from classrep.analysis import explanation
     from classrep.classifier import Classifier
 
     check_output(output, force=force)
-    with o.running(None, no_cache, threads, device, weights, strict=False) as settings:
+    with run.over() as settings:
         result = explanation.explain(Classifier.load(model_file, settings=settings), image, data=data)
     with replacing(output) as stream:
         result.picture().save(stream, "PNG")
@@ -144,11 +132,8 @@ def gap(
     html: o.Html = None,
     pass_rate: o.PassRate = 0.95,
     force: o.Force = False,
-    no_cache: o.NoCache = False,
-    threads: o.Threads = None,
-    device: o.Device = "cpu",
-    weights: o.WeightsFolder = None,
-    strict: o.Strict = False,
+    *,
+    run: o.Run,
 ) -> None:
     """Measure the gap between two domains, or drift in new images."""
     from classrep.analysis.gap import Drift, Gap, domain_gap, drift
@@ -160,7 +145,7 @@ def gap(
     result: Gap | Drift
     if Path(target).is_dir() or is_manifest(target):
         items = list(unlabelled([target]))
-        with o.running(items, no_cache, threads, device, weights, strict) as settings:
+        with run.over(items) as settings:
             model = Classifier.load(source_file, settings=settings, editable=False)
             result = drift(model, items, pass_rate=pass_rate)
         print_skipped(len(result.skipped))
@@ -169,7 +154,7 @@ def gap(
     if html:
         from classrep.analysis.pages import gap_page
 
-        write_text(html, gap_page(result, f"From {source_file.name} to {target}"))
+        write_page(html, gap_page(result, f"From {source_file.name} to {target}"))
     if as_json:
         print_json(result.to_dict())
     else:
@@ -185,18 +170,15 @@ def tune(
     size: o.Size = None,
     max_images: Annotated[int, Option(help="Judge on about this many images.")] = 1000,
     as_json: o.Json = False,
-    no_cache: o.NoCache = False,
-    threads: o.Threads = None,
-    device: o.Device = "cpu",
-    weights: o.WeightsFolder = None,
-    strict: o.Strict = False,
+    *,
+    run: o.Run,
 ) -> None:
     """Find the best network, layer and pooling for your images."""
     from classrep.analysis import tuning
 
     if layer and not backbone:
         raise ClassrepError("--layer names layers of one network. Name that network with --backbone.")
-    with o.running(None, no_cache, threads, device, weights, strict) as settings:
+    with run.over() as settings:
         result = tuning.tune(
             data, backbones=backbone or (), layers=layer or (), size=size, max_images=max_images, settings=settings
         )
@@ -230,7 +212,7 @@ def check_page(path: Path | None, force: bool) -> None:
         check_output(path, force=force)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_page(path: Path, text: str) -> None:
     with replacing(path) as stream:
         stream.write(text.encode(errors="replace"))
     note(f"Wrote {path}.")

@@ -27,19 +27,16 @@ def fit(
     head: o.Head = None,
     force: o.Force = False,
     spark: o.Spark = None,
-    no_cache: o.NoCache = False,
-    threads: o.Threads = None,
-    device: o.Device = "cpu",
-    weights: o.WeightsFolder = None,
-    strict: o.Strict = False,
+    *,
+    run: o.Run,
 ) -> None:
     """Build a model from labelled images."""
     from classrep.classifier import Classifier
     from classrep.images.find import labelled
 
     check_output(output, force=force)
-    items = None if spark else labelled(data)
-    with o.running(items, no_cache, threads, device, weights, strict) as settings:
+    items = [] if spark else labelled(data)
+    with run.over(items) as settings:
         model = Classifier(
             o.backbones(backbone), size=size, layer=layer, pool=pool, window=window, head=head, settings=settings
         )
@@ -62,11 +59,8 @@ def add(
     ],
     label: Annotated[str | None, Option(metavar="NAME", help="Put all the images in this class.")] = None,
     move: Annotated[bool, Option("--move", help="Take the images out of other classes that hold them.")] = False,
-    no_cache: o.NoCache = False,
-    threads: o.Threads = None,
-    device: o.Device = "cpu",
-    weights: o.WeightsFolder = None,
-    strict: o.Strict = False,
+    *,
+    run: o.Run,
 ) -> None:
     """Add classes or images to a model."""
     from classrep.classifier import Classifier
@@ -74,7 +68,7 @@ def add(
 
     items = [item for source in data for item in labelled(source, label=label)]
     with (
-        o.running(items, no_cache, threads, device, weights, strict) as settings,
+        run.over(items) as settings,
         Classifier.edit(model_file, settings=settings) as model,
     ):
         change = model.add(items, move=move)
@@ -86,17 +80,14 @@ def remove(
     model_file: o.Model,
     names: Annotated[list[str], Argument(metavar="CLASS... | --images PATH...", help="What to remove.")],
     images: Annotated[bool, Option("--images", help="Remove these images, rather than whole classes.")] = False,
-    no_cache: o.NoCache = False,
-    threads: o.Threads = None,
-    device: o.Device = "cpu",
-    weights: o.WeightsFolder = None,
-    strict: o.Strict = False,
+    *,
+    run: o.Run,
 ) -> None:
     """Remove classes or images from a model, keeping a backup of it."""
     from classrep.classifier import Classifier
 
     with (
-        o.running(None, no_cache, threads, device, weights, strict) as settings,
+        run.over() as settings,
         Classifier.edit(model_file, settings=settings) as model,
     ):
         change = model.remove(images=names) if images else model.remove(*names)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sized
+import inspect
+from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 from typer import Argument, Option
 
@@ -38,7 +40,6 @@ Pool = Annotated[str | None, Option(metavar="NAME", help="How to pool that layer
 Window = Annotated[int | None, Option(metavar="N", help="Pool N x N squares of each class's mean, as the paper does.")]
 Head = Annotated[str | None, Option(metavar="NAME", help="whitened or cosine.")]
 
-NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write the feature cache.")]
 Threads = Annotated[int | None, Option(help="How many cores to use. By default, all that are allowed.")]
 Device = Annotated[str, Option(metavar="NAME", help="Where the networks run: cpu, cuda or cuda:N.")]
 WeightsFolder = Annotated[
@@ -47,7 +48,49 @@ WeightsFolder = Annotated[
 Spark = Annotated[
     str | None, Option(metavar="MASTER", help="Run on Spark: a master such as local[*], or an sc:// address.")
 ]
-Strict = Annotated[bool, Option("--strict", help="Make an unreadable image an error.")]
+
+
+@dataclass(frozen=True)
+class Run:
+    """The options of every command that reads images."""
+
+    no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the feature cache.")] = False
+    threads: Threads = None
+    device: Device = "cpu"
+    weights: WeightsFolder = None
+    strict: Annotated[bool, Option("--strict", help="Make an unreadable image an error.")] = False
+
+    @contextmanager
+    def over(self, images: Sized = ()) -> Iterator[Settings]:
+        """Give the settings for a run, with a progress bar while it lasts."""
+        from classrep.features.embedder import Settings
+
+        with progress_bar(len(images) or None) as advance:
+            yield Settings(self.threads, not self.no_cache, self.device, self.weights, self.strict, advance)
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn each dataclass among a command's parameters into options, one for each field."""
+    groups, parameters = {}, []
+    for name, parameter in inspect.signature(command, eval_str=True).parameters.items():
+        if is_dataclass(parameter.annotation) and isinstance(parameter.annotation, type):
+            groups[name] = parameter.annotation
+            hints = get_type_hints(parameter.annotation, include_extras=True)
+            parameters += [
+                inspect.Parameter(field.name, parameter.kind, default=field.default, annotation=hints[field.name])
+                for field in fields(parameter.annotation)
+            ]
+        else:
+            parameters.append(parameter)
+
+    def expanded(**values: Any) -> None:
+        made = {name: group(*(values.pop(field.name) for field in fields(group))) for name, group in groups.items()}
+        command(**values, **made)
+
+    expanded.__name__, expanded.__doc__ = command.__name__, command.__doc__
+    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return expanded
 
 
 def backbones(names: list[str] | None) -> list[object]:
@@ -71,14 +114,3 @@ def numbers(text: str | None, option: str) -> list[int]:
         return [int(word) for word in (text or "").replace(",", " ").split()]
     except ValueError:
         raise ClassrepError(f"{option} is {text!r}. Give whole numbers with commas between them.") from None
-
-
-@contextmanager
-def running(
-    images: Sized | None, no_cache: bool, threads: int | None, device: str, weights: Path | None, strict: bool
-) -> Iterator[Settings]:
-    """Give the settings for a run over `images`, with a progress bar while it lasts."""
-    from classrep.features.embedder import Settings
-
-    with progress_bar(len(images) if images else None) as advance:
-        yield Settings(threads, not no_cache, device, weights, strict, advance)

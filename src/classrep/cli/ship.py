@@ -56,10 +56,11 @@ def serve(
 ) -> None:
     """Serve a model over HTTP, with a web page. A missing MODEL is started empty, on --backbone."""
     require_extra("serve", "Serving")
+    from classrep.classifier import Classifier
     from classrep.features.embedder import Settings
-    from classrep.features.presets import feature_space
     from classrep.serve import Policy, Store, run
 
     policy = Policy(host, token, edits, round(max_body_mb * 1e6), round(max_megapixels * 1e6), max_queue)
-    space = feature_space(o.backbones(backbone), size=size, weights=weights) if backbone or size else None
-    run(Store(model_file, Settings(threads, False, device, weights), space), policy, port)
+    settings = Settings(threads, False, device, weights)
+    blank = Classifier(o.backbones(backbone), size=size, settings=settings) if backbone or size else None
+    run(Store(model_file, settings, blank), policy, port)

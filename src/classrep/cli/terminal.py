@@ -65,8 +65,9 @@ def progress_bar(total: int | None) -> Iterator[Callable[[int], None] | None]:
     columns = ("Images", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     console = Console(stderr=True, soft_wrap=True)
     with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda done: bar.advance(task, done)
+        # A bar of unknown length stays hidden until something happens, as Spark draws its own.
+        task = bar.add_task("", total=total, visible=total is not None)
+        yield lambda done: bar.update(task, advance=done, visible=True)
 
 
 class _NoteHandler(logging.Handler):

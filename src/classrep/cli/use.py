@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -40,11 +41,8 @@ def predict(
         Option("--output", "-o", metavar="DIR", help="With --spark, write Parquet here instead of printing."),
     ] = None,
     force: o.Force = False,
-    no_cache: o.NoCache = False,
-    threads: o.Threads = None,
-    device: o.Device = "cpu",
-    weights: o.WeightsFolder = None,
-    strict: o.Strict = False,
+    *,
+    run: o.Run,
 ) -> None:
     """Classify images."""
     from classrep.classifier import Classifier
@@ -56,32 +54,24 @@ def predict(
     if rank and (spark or only):
         raise ClassrepError("--rank goes with neither --spark nor --class. Leave one out.")
     items = [] if spark else list(unlabelled(paths))
-    with o.running(items, no_cache, threads, device, weights, strict) as settings:
+    with run.over(items) as settings:
         model = Classifier.load(model_file, settings=settings, editable=False)
-        question = model.question(
-            (5 if style == Format.jsonl or parquet else 1) if top is None else top, pass_rate, only
-        )
+        usual = 5 if style == Format.jsonl or parquet else 1
+        question = model.question(usual if top is None else top, pass_rate, only)
         listed, boxes = min(question.top, len(question.classes or model.classes)), any(item.box for item in items)
         if model.predictor.calibration is None:
             note(UNCALIBRATED)
-        if rank:
+        if spark:
+            from classrep.cli.cluster import predict_on
+
+            count, failures = predict_on(spark, paths, model, replace(question, top=listed), style, parquet, force)
+        elif rank:
             ranking = model.rank(items, rank, pass_rate=pass_rate)
             kept = [each for place, each in enumerate(ranking) if each.error or place < (top or len(ranking))]
             count, failures = print_predictions(kept, style, 1, boxes, ranked=True)
-        elif not spark:
+        else:
             predictions = model.predict_stream(items, top=listed, pass_rate=pass_rate, classes=only)
             count, failures = print_predictions(predictions, style, listed, boxes)
-    if spark:
-        from classrep.cli import cluster
-
-        if parquet:
-            cluster.check_parquet(parquet, force=force)
-        with cluster.predictions_on(spark, paths, model, listed, pass_rate, only) as (answers, boxes):
-            if parquet:
-                count, failures = cluster.write_parquet(answers, parquet, force=force)
-                say(f"Wrote {counted(count, 'row')} to {parquet}.")
-            else:
-                count, failures = print_predictions(cluster.in_order(answers), style, listed, boxes)
     print_skipped(failures)
     if failures == count:
         raise Exit(1)
@@ -107,11 +97,8 @@ def embed(
     pool: o.Pool = None,
     window: o.Window = None,
     force: o.Force = False,
-    no_cache: o.NoCache = False,
-    threads: o.Threads = None,
-    device: o.Device = "cpu",
-    weights: o.WeightsFolder = None,
-    strict: o.Strict = False,
+    *,
+    run: o.Run,
 ) -> None:
     """Write images' features to an .npz file, as the arrays `paths` and `features`."""
     import numpy as np
@@ -121,7 +108,7 @@ def embed(
 
     check_output(output, force=force)
     items = list(unlabelled(paths))
-    with o.running(items, no_cache, threads, device, weights, strict) as settings:
+    with run.over(items) as settings:
         result = embedding.embed(
             items, backbone=o.backbones(backbone), size=size, layer=layer, pool=pool, window=window, settings=settings
         )
@@ -136,17 +123,13 @@ def embed(
 
 def demo(
     keep: Annotated[Path | None, Option(metavar="DIR", help="Keep the pictures and the model here.")] = None,
-    no_cache: o.NoCache = False,
-    threads: o.Threads = None,
-    device: o.Device = "cpu",
-    weights: o.WeightsFolder = None,
+    *,
+    run: o.Run,
 ) -> None:
     """Fit, predict, meet an unknown and add a class, on drawn pictures."""
-    from dataclasses import replace
-
     from classrep import tour
 
-    with o.running(None, no_cache, threads, device, weights, strict=True) as settings:
+    with run.over() as settings:
         steps = tour.demo(keep, settings=settings)
     for step in steps:
         say(step.story)

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import csv
+import io
 import logging
 import math
 import os
@@ -13,9 +14,11 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain, islice
+from pathlib import Path
 from typing import TextIO
 
 from classrep.errors import ClassrepError
+from classrep.files import PathLike, replacing
 from classrep.images.columns import Columns, find_columns, header_score
 from classrep.images.item import Box, Item, class_name
 
@@ -49,23 +52,12 @@ def read_manifest(file: str | os.PathLike[str], *, need_labels: bool = True) -> 
         raise ClassrepError(f"{path} can't be read: {error.strerror}. Check the path.") from error
 
 
-def write_manifest(
-    items: Iterable[Item], file: str | os.PathLike[str] | TextIO, *, relative_to: str | os.PathLike[str]
-) -> None:
-    """Write to a path, or to a stream opened with `newline=""`.
-
-    `relative_to` is the folder in which the manifest will lie.
-    """
-    rows = _rows(list(items), os.path.realpath(relative_to))
-    if not isinstance(file, str | os.PathLike):
-        csv.writer(file).writerows(rows)
-        return
-    try:
+def write_manifest(items: Iterable[Item], file: PathLike) -> None:
+    """Write a manifest whose paths start at its own folder."""
+    csv.writer(text := io.StringIO(newline="")).writerows(_rows(list(items), os.path.realpath(Path(file).parent)))
+    with replacing(file) as stream:
         # Excel takes a file for UTF-8 only if it has the byte order mark.
-        with open(file, "w", encoding="utf-8-sig", newline="") as text:
-            csv.writer(text).writerows(rows)
-    except (OSError, UnicodeEncodeError) as error:
-        raise ClassrepError(f"{os.fspath(file)} can't be written: {error}") from error
+        stream.write(text.getvalue().encode("utf-8-sig", "surrogateescape"))
 
 
 def _rows(items: list[Item], folder: str) -> list[list[str]]:

@@ -60,10 +60,13 @@ class Bank:
 
     def remove_images(self, rows: Collection[Row]) -> Bank:
         """Subtract images from every class that holds them. The rows' labels are ignored."""
-        return self._subtract(rows, {})
+        left = self._subtract(rows, {})
+        for label in self.classes.keys() - left.classes.keys():
+            raise ClassrepError(f"That would leave the class {label!r} with no image. Remove the class by its name.")
+        return left
 
     def move(self, rows: Collection[Row]) -> Bank:
-        """Subtract images from every class but the ones that the rows name."""
+        """Subtract images from every class but the ones that the rows name. A class that loses them all goes."""
         spare = defaultdict(list)
         for row in rows:
             spare[row.label].append(row.id)
@@ -83,11 +86,7 @@ class Bank:
                 leaving &= ~np.isin(ids, np.fromiter(spare[label], np.uint64))
             if leaving.any():
                 classes[label] = representative.remove(ids[leaving], features[leaving])
-                if not classes[label].count:
-                    raise ClassrepError(
-                        f"That would leave the class {label!r} with no image. Remove the class by its name."
-                    )
-        return Bank(self.width, classes)
+        return Bank(self.width, {label: kept for label, kept in classes.items() if kept.count})
 
     def remove(self, labels: Collection[str]) -> Bank:
         require_classes(labels, self.classes)

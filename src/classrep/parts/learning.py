@@ -7,13 +7,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import timm
+from scipy.optimize import linear_sum_assignment
 from torch import nn
 
 from classrep.classifier import Classifier
-from classrep.embedding import Images, items_of, labelled_items
+from classrep.embedding import Images, items_of, labelled_items, subset
 from classrep.errors import ClassrepError
-from classrep.features.embedder import Settings
+from classrep.features.embedder import Embedder, Settings
+from classrep.features.space import FeatureSpace
 from classrep.features.timm_networks import module_network
 from classrep.files import PathLike
 from classrep.images.item import Item, class_name
@@ -89,11 +92,11 @@ def extend(
     through a new layer first.
     """
     base, items = base_of(base) if isinstance(base, Classifier) else base, labelled_items(data, None)
-    check_extension(base, items, form)
+    check_extension(base, items, form, settings or Settings())
     return _compose(items, parts, base, mode, form, recipe, settings, watch)
 
 
-def check_extension(base: Base, items: Sequence[Item], form: str) -> None:
+def check_extension(base: Base, items: Sequence[Item], form: str, settings: Settings) -> None:
     if form not in FORMS:
         raise ClassrepError(f"There is no form {form!r}. Choose from: {', '.join(FORMS)}.")
     present = {item.label for item in items}
@@ -101,6 +104,23 @@ def check_extension(base: Base, items: Sequence[Item], form: str) -> None:
         raise ClassrepError(f"There are no images of the old classes {', '.join(missing[:10])}. Give a few of each.")
     if len(present) == len(base.labels):
         raise ClassrepError("The network already has all these classes. Add a folder for the new one.")
+    if not base.layers:
+        _check_order(base, [item for item in items if item.label in base.labels], settings)
+
+
+def _check_order(base: Base, items: Sequence[Item], settings: Settings) -> None:
+    """A module doesn't name its scores, and training scripts sort class folders in different ways."""
+    agreement = np.zeros((len(base.labels), len(base.labels)))
+    embedder = Embedder(FeatureSpace(base.networks), settings)
+    for result in embedder.stream(subset(items, 10 * len(base.labels))):
+        if result.features is not None:
+            agreement[result.features.argmax(), base.labels.index(str(result.item.label))] += 1
+    scores, classes = linear_sum_assignment(agreement, maximize=True)
+    moved = scores != classes
+    given, implied = agreement[scores[moved], scores[moved]].sum(), agreement[scores[moved], classes[moved]].sum()
+    if implied >= 3 * given + 4:
+        order = ", ".join(base.labels[index] for index in classes)
+        raise ClassrepError(f"The network's scores seem to be in another order: {order}. Name its classes in order.")
 
 
 def base_of(model: Classifier) -> Base:
@@ -157,7 +177,7 @@ def _compose(
 ) -> Classifier:
     check_mode(mode)
     if not parts:
-        raise ClassrepError("There are no parts to learn from. Give a library of parts, or donor classes.")
+        raise ClassrepError("There are no parts to learn from. Give --donors, or extracted --parts.")
     recipe, settings = recipe or Recipe(), settings or Settings()
     with torch_threads(settings):
         return compose(items, parts, base=base, mode=mode, form=form, recipe=recipe, settings=settings, watch=watch)

@@ -67,10 +67,7 @@ class _View:
 
     def heat_maps(self) -> list[str]:
         pairs = zip(self.images, (self.heat - self.heat.median()).numpy(), strict=True)
-        return [
-            data_uri(heat_over(fitted(image, THUMBNAIL), in_place(heat)))
-            for image, heat in pairs
-        ]
+        return [data_uri(heat_over(fitted(image, THUMBNAIL), in_place(heat))) for image, heat in pairs]
 
     def patches(self, maps: Tensor, count: int) -> list[str]:
         """Cut out the places where (images, rows, columns) maps peak, strongest first."""

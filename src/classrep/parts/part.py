@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields
@@ -19,6 +20,7 @@ from classrep.parts.source import Origin
 
 SUFFIX = ".part"
 _ARRAYS = ("weight", "bias")
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -114,8 +116,12 @@ def library_paths(names: Iterable[str], folder: PathLike, *, force: bool) -> lis
 
 
 def save_library(parts: Sequence[Part], folder: PathLike, *, force: bool = False) -> None:
-    for part, path in zip(parts, library_paths((part.name for part in parts), folder, force=force), strict=True):
+    """Add parts to a library folder. Those already there stay, unless they have the same name."""
+    paths = library_paths((part.name for part in parts), folder, force=force)
+    for part, path in zip(parts, paths, strict=True):
         part.save(path)
+    if others := sorted(path.name for path in set(Path(folder).glob(f"*{SUFFIX}")) - set(paths)):
+        log.warning("%s also holds %s. Delete any that you don't want learned from.", folder, ", ".join(others))
 
 
 def load_library(*paths: PathLike) -> list[Part]:

@@ -30,6 +30,8 @@ class Pictures:
     @classmethod
     def load(cls, items: Iterable[Item], size: int, settings: Settings) -> Pictures:
         """Read images as the runners do. Unreadable ones are skipped and named."""
+        if settings.device != "cpu":
+            raise ClassrepError("Parts are small, and are made on the CPU. Leave out --device.")
 
         def fetch(item: Item) -> Embedded:
             try:

@@ -37,6 +37,7 @@ PROBLEMS = {
     400: "The request can't be parsed.",
     401: "The token is missing or wrong.",
     403: "Another site asked, or edits are off.",
+    408: "The upload stalled.",
     409: "The model doesn't allow it, such as with no classes yet.",
     413: "The body or an image is too large.",
     422: "A parameter is wrong.",
@@ -129,6 +130,8 @@ def _add_images(app: FastAPI, store: Store, policy: Policy, metrics: Metrics) ->
     ) -> schemas.Changed:
         """Add images to a class. The change is on disk before this answers."""
         name, model = class_name(label), await _current(store)
+        if not name.isprintable() or name in (".", ".."):
+            raise HTTPException(422, f"{name!r} couldn't be named in a URL. Choose another label.")
         results = await embedded(model, [replace(item, label=name) for item in await receive(images)])
         skipped = [
             schemas.ErrorRow(path=upload.filename or "", error=result.error)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import hmac
 import ipaddress
 import re
@@ -16,6 +17,7 @@ from classrep.errors import ClassrepError
 
 # The page, and what it needs before it can ask for the token. None of it tells anything of the model.
 _PUBLIC = re.compile(r"/(|docs|health|openapi\.json|static/.*)")
+STALL_SECONDS = 30
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -63,11 +65,16 @@ class Guard:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        received = 0
+        received, more = 0, True
 
         async def receive_within_limit() -> Message:
-            nonlocal received
-            message = await receive()
+            nonlocal received, more
+            try:
+                # Once the body is whole, this waits for the client to leave, which may take any time.
+                message = await asyncio.wait_for(receive(), STALL_SECONDS if more else None)
+            except TimeoutError:
+                raise HTTPException(408, f"No more of the request came for {STALL_SECONDS} s.") from None
+            more = message.get("more_body", False)
             if (received := received + len(message.get("body", b""))) > self.policy.max_body:
                 raise self._too_large()
             return message

@@ -17,7 +17,6 @@ import numpy as np
 from classrep.classifier import Change, Classifier
 from classrep.errors import ClassrepError
 from classrep.features.embedder import Settings
-from classrep.features.space import FeatureSpace
 from classrep.files import PathLike, check_output, locked
 from classrep.images.item import Item
 from classrep.model.bank import Bank
@@ -33,15 +32,16 @@ class Unavailable(Exception):
 class Store:
     """A model is never changed once it is served: a change is made to a copy, saved, and then swapped in."""
 
-    def __init__(self, path: PathLike, settings: Settings, space: FeatureSpace | None = None) -> None:
+    def __init__(self, path: PathLike, settings: Settings, blank: Classifier | None = None) -> None:
+        """`blank` is the model to start from if there is no file."""
         self.path, self._settings, self._lock = Path(path), replace(settings, cache=False), threading.Lock()
         stamp = self._stamp()
         if stamp is None:
             check_output(path, force=True)
-            model = Classifier(space or "default", settings=self._settings)
+            model = blank or Classifier(settings=self._settings)
         else:
             model = Classifier.load(path, settings=self._settings)
-            if space not in (None, model.space):
+            if blank is not None and blank.space != model.space:
                 raise ClassrepError(f"{path} exists, and has its own backbone. Leave out --backbone and --size.")
         self._state = stamp, model
 
@@ -90,7 +90,8 @@ class Store:
             with _private("backed up"):
                 backup = next(name for name in names if not name.exists())
                 kept.save(backup, overwrite=False)
-                shutil.copymode(self.path, backup)
+                if self.path.exists():
+                    shutil.copymode(self.path, backup)
             return change
 
         return self.change(edit)

@@ -55,7 +55,7 @@ def add_features(
     box_col: str | None = None,
     settings: Settings | None = None,
 ) -> DataFrame:
-    """Add `features`, `content_id` and `error`. Fitting those with the same backbone equals fitting the images."""
+    """Add `features`, `classrep_id` and `error`. Fitting those with the same backbone equals fitting the images."""
     source = Input.of(frame, input_col, box_col)
     if source.is_features:
         raise ClassrepError(f"The column {source.name} already holds features. Name the images' column as input_col.")
@@ -69,7 +69,7 @@ def add_features(
                 yield pooled(result.features[None], shipment.embedder().space)[0], signed(result.id), None
 
     return _add_columns(
-        frame, source, shipment, {"features": "array<float>", "content_id": "long", "error": "string"}, rows
+        frame, source, shipment, {"features": "array<float>", "classrep_id": "long", "error": "string"}, rows
     )
 
 

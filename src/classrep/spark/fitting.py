@@ -57,6 +57,7 @@ def fit(
 
     Columns named `group` and `box` are used if they exist. Features with no `backbone` are taken to be
     your own, and give a model that classifies only such vectors. `last_change` lists the rows skipped.
+    `partitions` sets the number of tasks in each stage; by default images are embedded as the frame divides them.
     """
     source, spark = Input.of(frame, input_col, box_col), frame.sparkSession
     if backbone is None and source.is_features:
@@ -77,8 +78,10 @@ def fit(
         column(frame, label_col).cast("string").alias("label"),
         optional(group_col, "group", "string"),
         optional(None, "path", "string"),
-        optional(None, "content_id", "long"),
+        optional(None, "classrep_id", "long"),
     )
+    if partitions and not source.is_features:
+        chosen = chosen.repartition(partitions)
     tasks = partitions or parallelism(spark)
     images = chosen.mapInArrow(partial(_embed, shipment, source.is_features), _IMAGES)
     # Copies of an image meet in one task, and a class of any size is spread over them all.
@@ -113,7 +116,7 @@ def _embed(shipment: Shipment, is_features: bool, batches: Iterable[pa.RecordBat
         results = embed_values(embedder, values, batch["box"].to_pylist(), is_features=is_features)
         rows, others = (
             list[dict[str, Any]](),
-            (batch[name].to_pylist() for name in ("label", "group", "path", "content_id")),
+            (batch[name].to_pylist() for name in ("label", "group", "path", "classrep_id")),
         )
         for result, value, label, group, path, known_id in zip(results, values, *others, strict=True):
             row = {"label": class_name(label) if label and label.strip() else None}
@@ -121,9 +124,9 @@ def _embed(shipment: Shipment, is_features: bool, batches: Iterable[pa.RecordBat
                 path = path or (value if isinstance(value, str) else None)
                 rows.append(row | {"id": len(rows), "path": path, "error": result.error or "it has no label"})
             else:
-                content_id = known_id if is_features and known_id is not None else signed(result.id)
+                image_id = known_id if is_features and known_id is not None else signed(result.id)
                 rows.append(
-                    row | {"id": content_id, "group": signed(group_id(group)), "features": result.features.tobytes()}
+                    row | {"id": image_id, "group": signed(group_id(group)), "features": result.features.tobytes()}
                 )
         yield _batch(rows, _IMAGES)
 

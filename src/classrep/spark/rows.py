@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 from pyspark.sql import Column, DataFrame, functions
@@ -77,6 +79,10 @@ def embed_values(
 def _fetch(item: Item) -> Item | Embedded:
     if not isinstance(item.source, str | bytes | bytearray):
         return Embedded(item, error="the image is null")
+    if isinstance(item.source, str) and item.source.startswith("file:/"):
+        # The form in which Spark's own readers give a local path; some of them escape it.
+        path = "/" + item.source.removeprefix("file:").lstrip("/")
+        return replace(item, source=path if Path(path).exists() else unquote(path))
     if not isinstance(item.source, str) or not is_uri(item.source):
         return item
     try:

@@ -6,12 +6,13 @@ import os
 import re
 from functools import cache
 
-from pyarrow import fs
+from pyarrow import ArrowInvalid, fs
 
 from classrep.errors import ImageError
 from classrep.images.limits import check_file_size
 
 _URI = re.compile(r"([a-z][a-z0-9]+)://([^/]*)/?(.*)", re.DOTALL)
+_LASTING = re.compile("ACCESS_DENIED|InvalidObjectState|Permission denied|Not a regular file|is a directory")
 
 
 def is_uri(path: str) -> bool:
@@ -27,14 +28,18 @@ def locate(uri: str) -> tuple[fs.FileSystem, str]:
 
 
 def fetch(uri: str) -> bytes:
-    """Give an object's bytes. Other faults than its absence fail the task, so that Spark tries it again."""
-    system, path = locate(uri)
+    """Give an object's bytes. A fault that may pass fails the task, so that Spark tries it again."""
     try:
+        system, path = locate(uri)
         with system.open_input_file(path) as file:
             check_file_size(file.size())
             return bytes(file.read())
     except FileNotFoundError:
         raise ImageError("no such file") from None
+    except (OSError, ArrowInvalid) as error:
+        if isinstance(error, ArrowInvalid) or _LASTING.search(str(error)):
+            raise ImageError(f"it can't be read: {error}") from None
+        raise
 
 
 @cache

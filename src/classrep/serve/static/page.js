@@ -18,7 +18,7 @@ async function call(path, options = {}) {
   const response = await fetch(`v1/${path}`, { ...options, headers: token ? { Authorization: `Bearer ${token}` } : {} });
   byId("sign-in").hidden = response.status !== 401;
   if (response.status === 401) throw new Error(token ? "That token is wrong." : "");
-  if (!response.ok) throw new Error((await response.json()).detail);
+  if (!response.ok) throw Object.assign(new Error((await response.json()).detail), { status: response.status });
   return response;
 }
 
@@ -40,6 +40,19 @@ function* batches(files) {
     bytes += file.size;
   }
   if (batch.length) yield batch;
+}
+
+// Yields [files, answer]. Files that are refused for their own sake get an error, and the others still go.
+async function* uploads(path, files, fields) {
+  for (const batch of batches(files)) {
+    try {
+      yield [batch, await upload(path, batch, fields)];
+    } catch (error) {
+      if (![413, 422].includes(error.status)) throw error;
+      if (batch.length === 1) yield [batch, { error: error.message }];
+      else for (const file of batch) yield* uploads(path, [file], fields);
+    }
+  }
 }
 
 async function refresh() {
@@ -77,15 +90,16 @@ async function add(label, files, move = false) {
   const skipped = [];
   tell(`Adding to ${label}…`);
   try {
-    for (const batch of batches(files)) {
-      const change = await upload("classes", batch, { label, move });
-      added += change.added;
-      skipped.push(...change.skipped.map((row) => ` Skipped ${row.path}: ${row.error}.`));
+    for await (const [batch, change] of uploads("classes", files, { label, move })) {
+      added += change.added ?? 0;
+      const rows = change.skipped ?? [{ path: batch[0].name, error: change.error.replace(/\.$/, "") }];
+      skipped.push(...rows.map((row) => ` Skipped ${row.path}: ${row.error}.`));
     }
   } finally {
     await refresh();
   }
   tell(`Added ${counted(added, "image")} to ${label}.${skipped.join("")}`, skipped.length > 0);
+  return skipped.length === 0;
 }
 
 async function classify(files) {
@@ -93,8 +107,8 @@ async function classify(files) {
   cards.style.display = "contents";
   byId("results").prepend(cards);
   tell("Classifying…");
-  for (const batch of batches(files)) {
-    const rows = await upload("predict", batch);
+  for await (const [batch, answers] of uploads("predict", files)) {
+    const rows = answers.error ? [{ path: batch[0].name, error: answers.error }] : answers;
     cards.append(...rows.map((row, index) => card(row, batch[index])));
   }
   tell("");
@@ -118,7 +132,7 @@ function answer(row) {
 
 function choices(row, file, caption) {
   const correct = reporting(async (label) => {
-    await add(label, [file], true);
+    if (!(await add(label, [file], true))) return;
     caption.parentNode.className = "";
     caption.replaceChildren(element("span", {}, "Now an example of ", element("b", {}, label)), element("small", {}, row.path));
     caption.append(choices({ ...row, label, unknown: false }, file, caption));
