@@ -66,7 +66,7 @@ def is_connect(spark: SparkSession) -> bool:
 
 def parallelism(spark: SparkSession) -> int:
     """Give the number of tasks to spread work over. A cluster's cores aren't known until its executors arrive."""
-    if is_connect(spark) or not spark.sparkContext.master.startswith("local"):
+    if is_connect(spark) or not str(spark.sparkContext.master).startswith("local"):
         return int(spark.conf.get("spark.sql.shuffle.partitions") or 200)
     return 2 * spark.sparkContext.defaultParallelism
 
