@@ -23,7 +23,8 @@ from classrep.images.find import labelled
 from classrep.threads import thread_count
 
 CLASSREP = Path(sys.executable).with_name("classrep")
-CHECKS = ("start", "cache", "peer", "growth", "classes")
+# A child starts with its parent's peak memory, so the check that loads PyTorch comes last.
+CHECKS = ("start", "cache", "growth", "classes", "peer")
 
 
 def start(*_: Path) -> None:

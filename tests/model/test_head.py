@@ -48,7 +48,7 @@ def test_folds_match_a_refit_without_them(width):
     assert np.bincount(fold).tolist() == [8] * 10
     for row, rivals, scores in zip(held.rows, held.rivals, held.scores, strict=True):
         rest = fold != fold[row]
-        refit = whitened_scores(samples.features[rest], samples.labels[rest], samples.features[[row]], fit.ridges[0])
+        refit = whitened_scores(samples.features(rest), samples.labels[rest], samples.features([row]), fit.ridges[0])
         np.testing.assert_allclose(scores, refit[0, rivals], atol=1e-3)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import sys
@@ -66,6 +67,8 @@ def main() -> None:
             app(prog_name="classrep")
         finally:
             sys.stdout.flush()
+            # Spares the interpreter a last sweep of every imported module.
+            gc.freeze()
     except BrokenPipeError:
         # The reader has all that it wants, as with `| head`. This stops a second error at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -15,7 +15,7 @@ from classrep.errors import ClassrepError
 from classrep.model.representative import NO_GROUP, Representative
 
 # Rows are summed in batches of about this many values, so that memory doesn't grow with their number.
-BATCH_VALUES = 2**24
+BATCH_VALUES = 2**22
 
 
 class Row(NamedTuple):

@@ -6,14 +6,15 @@ import json
 import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from classrep.errors import ModelFileError
 from classrep.files import PathLike
+
+Pieces: TypeAlias = np.ndarray | list[np.ndarray]
 
 FORMAT_VERSION = 1
 MAX_HEADER_BYTES = 100_000_000
@@ -23,15 +24,31 @@ _DIGITS = 8
 _WAY_OUT = "Restore it from a backup, or fit it again."
 
 
-def write(stream: IO[bytes], document: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> str:
-    """Write a model, and give its checksum."""
+def write(stream: IO[bytes], document: Mapping[str, Any], arrays: Mapping[str, Pieces]) -> str:
+    """Write a model, and give its checksum. A list of arrays is stored as their concatenation.
+
+    safetensors' own writer would hold three more copies of a large model in memory.
+    """
     text = json.dumps({"checksum": "0" * _DIGITS, "format_version": FORMAT_VERSION, **document}, allow_nan=False)
-    # The saver scrambles arrays that aren't contiguous.
-    data = save({name: np.ascontiguousarray(array) for name, array in arrays.items()}, {"classrep": text})
-    start, view = data.index(_MARK) + len(_MARK), memoryview(data)
-    checksum = f"{zlib.crc32(view[start + _DIGITS :], zlib.crc32(view[:start])):08x}"
-    stream.writelines([view[:start], checksum.encode(), view[start + _DIGITS :]])
-    return checksum
+    lists = {name: value if isinstance(value, list) else [value] for name, value in arrays.items()}
+    table: dict[str, Any] = {"__metadata__": {"classrep": text}}
+    chunks, end = list[np.ndarray](), 0
+    # The widest types go first, which keeps every array aligned.
+    for name in sorted(lists, key=lambda name: (-lists[name][0].itemsize, name)):
+        first, size = lists[name][0], sum(piece.nbytes for piece in lists[name])
+        shape = [sum(map(len, lists[name])), *first.shape[1:]]
+        kind = f"{first.dtype.kind.upper()}{8 * first.itemsize}"
+        table[name] = {"dtype": kind, "shape": shape, "data_offsets": [end, end := end + size]}
+        chunks += [np.ascontiguousarray(piece, first.dtype.newbyteorder("<")) for piece in lists[name]]
+    header = json.dumps(table, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % 8)
+    header = len(header).to_bytes(8, "little") + header
+    checksum, start = _header_checksum(header), header.index(_MARK) + len(_MARK)
+    for chunk in chunks:
+        checksum = zlib.crc32(chunk.data, checksum)
+    stream.write(header[:start] + b"%08x" % checksum + header[start + _DIGITS :])
+    stream.writelines(chunk.data for chunk in chunks if chunk.size)
+    return f"{checksum:08x}"
 
 
 def read(path: PathLike, wanted: Callable[[str], bool]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -39,8 +56,7 @@ def read(path: PathLike, wanted: Callable[[str], bool]) -> tuple[dict[str, Any],
     try:
         with Path(path).open("rb") as stream:
             header, document = _read_header(stream, path)
-            start = header.index(_MARK) + len(_MARK)
-            checksum = zlib.crc32(header[:start] + header[start + _DIGITS :])
+            checksum = _header_checksum(header)
             while chunk := stream.read(1 << 20):
                 checksum = zlib.crc32(chunk, checksum)
         if f"{checksum:08x}" != document["checksum"]:
@@ -68,6 +84,11 @@ def stored_checksum(path: PathLike) -> str | None:
 
 def damaged(path: PathLike, cause: object) -> ModelFileError:
     return ModelFileError(f"{path} is damaged: {cause}. {_WAY_OUT}")
+
+
+def _header_checksum(header: bytes) -> int:
+    start = header.index(_MARK) + len(_MARK)
+    return zlib.crc32(header[:start] + header[start + _DIGITS :])
 
 
 def _read_header(stream: IO[bytes], path: PathLike) -> tuple[bytes, dict[str, Any]]:

@@ -13,6 +13,7 @@ from classrep.files import PathLike
 from classrep.model import container
 from classrep.model.bank import Bank
 from classrep.model.calibration import Calibration
+from classrep.model.container import Pieces
 from classrep.model.head import Head
 from classrep.model.layout import Block
 from classrep.model.matcher import Matcher
@@ -46,7 +47,9 @@ def write_model(stream: IO[bytes], model: Stored) -> str:
         "head": model.head,
         "classes": dict(model.counts),
     }
-    arrays = {f"graph.{digest}": np.frombuffer(graph, np.uint8) for digest, graph in model.graphs.items()}
+    arrays: dict[str, Pieces] = {
+        f"graph.{digest}": np.frombuffer(graph, np.uint8) for digest, graph in model.graphs.items()
+    }
     if model.predictor is not None:
         _put_predictor(model.predictor, document, arrays)
     if model.bank is not None and model.bank.classes:
@@ -77,7 +80,7 @@ def read_model(path: PathLike, *, bank: bool = True) -> Stored:
         raise container.damaged(path, f"its parts don't fit together ({error})") from error
 
 
-def _put_predictor(predictor: Predictor, document: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+def _put_predictor(predictor: Predictor, document: dict[str, Any], arrays: dict[str, Pieces]) -> None:
     head, calibration = predictor.head, predictor.calibration
     if isinstance(head, NetworkHead):
         document["network"] = {"relu": [layer.relu for layer in head.layers], "parts": list(map(asdict, head.parts))}
@@ -109,12 +112,12 @@ def _get_predictor(document: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
     return Predictor(labels, NetworkHead(layers, head, parts, arrays["network.typical"], document["head"]), calibration)
 
 
-def _put_bank(bank: Bank, arrays: dict[str, np.ndarray]) -> None:
+def _put_bank(bank: Bank, arrays: dict[str, Pieces]) -> None:
     classes = [bank.classes[label] for label in bank.labels]
-    arrays["bank.totals"] = np.stack([each.total for each in classes])
+    arrays["bank.totals"] = [each.total[None] for each in classes]
     arrays["bank.sample_counts"] = np.array([len(each.sample) for each in classes], np.int64)
     for name in ("ids", "sample", "sample_ids", "sample_groups"):
-        arrays[f"bank.{name}"] = np.concatenate([getattr(each, name) for each in classes])
+        arrays[f"bank.{name}"] = [getattr(each, name) for each in classes]
 
 
 def _get_bank(counts: Mapping[str, int], arrays: Mapping[str, np.ndarray], width: int) -> Bank:

@@ -55,10 +55,10 @@ def fit_head(
     whitened, threads = check_head(kind) == "whitened", min(threads, MAX_THREADS)
     with serial_blas():
         samples = Samples.of(classes, split=whitened, threads=threads)
-        plain = HeadFit(samples.unsplit(), blocks, whitened=whitened)
+        plain = HeadFit(samples.unsplit(), blocks, whitened=whitened, threads=threads)
         plain_held = _hold_out(plain, limit, threads)
         if len(samples.owner) > len(classes):
-            split = HeadFit(samples, blocks, whitened=whitened)
+            split = HeadFit(samples, blocks, whitened=whitened, threads=threads)
             held = _hold_out(split, limit, threads)
             if not held or not plain_held or (~held.right).sum() <= SPLIT_ERROR_RATIO * (~plain_held.right).sum():
                 return split, held
@@ -100,7 +100,7 @@ def _score_fold(
     fit: HeadFit, means: np.ndarray, held: np.ndarray, queries: np.ndarray
 ) -> Iterator[tuple[np.ndarray, ...]]:
     samples, labels = fit.samples, fit.samples.labels
-    touched, sums, lost = sum_by(samples.features[held], samples.cluster[held])
+    touched, sums, lost = sum_by(samples.features(held), samples.cluster[held])
     counts, means = samples.counts.copy(), means.copy()
     counts[touched] -= lost
     remaining = counts[touched].clip(min=1)[:, None].astype(np.float32)
@@ -124,7 +124,7 @@ def _score_fold(
     step = max(1, CHUNK_VALUES // max(means.shape))
     for rows in np.split(queries, range(step, len(queries), step)):
         scores = np.full((len(rows), class_count), -np.inf, np.float32)
-        scores[:, classes], likeness = matcher.match(refitted(fit.transform(samples.features[rows])))
+        scores[:, classes], likeness = matcher.match(refitted(fit.transform(samples.features(rows))))
         own, each = labels[rows], np.arange(len(rows))
         rivals = top_classes(scores, MAX_RIVALS)
         yield (

@@ -12,6 +12,7 @@ from classrep.model.layout import Block, split
 from classrep.model.matcher import Matcher, lengths
 from classrep.model.samples import Samples, sum_by
 from classrep.model.whitening import fit_whitening, whiten
+from classrep.threads import ordered_map
 
 HEADS = ("whitened", "cosine")
 # The whitening is estimated from at most this many samples, and this many values.
@@ -44,21 +45,23 @@ class Head:
 class HeadFit:
     """A head being derived, with the working that its held-out folds reuse."""
 
-    def __init__(self, samples: Samples, blocks: Sequence[Block], *, whitened: bool) -> None:
+    def __init__(self, samples: Samples, blocks: Sequence[Block], *, whitened: bool, threads: int) -> None:
         self.samples, self.blocks, classes = samples, tuple(blocks), samples.classes
-        limit = min(MAX_ROWS, MAX_VALUES // samples.features.shape[1])
+        limit = min(MAX_ROWS, MAX_VALUES // samples.sums.shape[1])
         self.rows = samples.spread(samples.cluster, limit, run=5)
 
         # Residuals are taken about the means of these rows alone, which lets a fold remove some exactly.
         clusters = samples.cluster[self.rows]
         self.row_counts = np.bincount(clusters, minlength=len(samples.owner))
-        self.residuals: list[np.ndarray] = []
-        for block in split(samples.features[self.rows], blocks):
+
+        def fit_block(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
             present, sums, counts = sum_by(block, clusters)
             sums /= counts[:, None]
-            self.residuals.append(block - sums[np.searchsorted(present, clusters)])
-        fits = [fit_whitening(block if whitened else block[:0]) for block in self.residuals]
-        self.factors, self.ridges = tuple(factor for factor, _ in fits), [ridge for _, ridge in fits]
+            block -= sums[np.searchsorted(present, clusters)]
+            return block, *fit_whitening(block if whitened else block[:0])
+
+        fits = ordered_map(fit_block, split(samples.features(self.rows), blocks), threads)
+        self.residuals, self.factors, self.ridges = zip(*fits, strict=True)
         self.centred = any(self.ridges) and len(classes) > 1
 
         # A class of one cluster has its exact mean, over all its images and not just the sample.

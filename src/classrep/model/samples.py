@@ -17,7 +17,7 @@ class Samples:
     """Rows are sampled images. Clusters are in class order, and each class has at least one."""
 
     classes: Sequence[Representative]
-    features: np.ndarray  # (rows, width) float16
+    places: np.ndarray  # (rows,) in each one's class's sample
     ids: np.ndarray  # (rows,)
     units: np.ndarray  # (rows,) the group, or the image itself: what a fold never splits
     cluster: np.ndarray  # (rows,)
@@ -45,7 +45,7 @@ class Samples:
         cluster = np.concatenate(clusters)
         return cls(
             classes=classes,
-            features=np.concatenate([r.sample for r in classes]),
+            places=np.concatenate([np.arange(len(r.sample)) for r in classes]),
             ids=ids,
             units=np.where(groups == NO_GROUP, ids, groups),
             cluster=cluster,
@@ -57,6 +57,15 @@ class Samples:
     @property
     def labels(self) -> np.ndarray:
         return self.owner[self.cluster]
+
+    def features(self, rows: np.ndarray) -> np.ndarray:
+        """Gather some rows' fp16 features. They stay in their classes, since a copy of all could be large."""
+        gathered = np.empty((len(places := self.places[rows]), self.sums.shape[1]), np.float16)
+        for index, (label, place) in enumerate(
+            zip(self.owner[self.cluster[rows]].tolist(), places.tolist(), strict=True)
+        ):
+            gathered[index] = self.classes[label].sample[place]
+        return gathered
 
     def means(self) -> np.ndarray:
         return self.sums / self.counts.clip(min=1)[:, None].astype(np.float32)

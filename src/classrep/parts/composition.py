@@ -129,7 +129,7 @@ def _rescore(held: HeldOut, samples: Samples, train_without: Callable[[np.ndarra
     scores = np.zeros((len(held.rows), len(samples.classes)), np.float32)
     for number in np.unique(fold[held.rows]):
         mine = fold[held.rows] == number
-        scores[mine] = scores_of(train_without(samples.units[fold == number]), samples.features[held.rows[mine]])
+        scores[mine] = scores_of(train_without(samples.units[fold == number]), samples.features(held.rows[mine]))
     rivals = top_classes(scores, MAX_RIVALS)
     own = scores[np.arange(len(scores)), held.labels]
     return replace(held, rivals=rivals, scores=np.take_along_axis(scores, rivals, axis=1), own_score=own)
