@@ -25,14 +25,15 @@ from classrep.features.embedder import Embedded
 from classrep.images.decode import declared_pixels
 from classrep.images.item import Item, class_name
 from classrep.model.calibration import DEFAULT_PASS_RATE
-from classrep.model.predictor import Question
 from classrep.serve import schemas
 from classrep.serve.guard import Guard, Policy
+from classrep.serve.matching import Matching
 from classrep.serve.metrics import Metered, Metrics
 from classrep.serve.store import Store, Unavailable
 
 STATIC = Path(__file__).parent / "static"
 MAX_IMAGES = 256
+NO_TELEMETRY: Any = dict.fromkeys(["tracing", "metrics", "logs", "auto_configure"], False)
 PROBLEMS = {
     400: "The request can't be parsed.",
     401: "The token is missing or wrong.",
@@ -54,7 +55,9 @@ def create_app(store: Store, policy: Policy) -> FastAPI:
         code: {"model": schemas.Problem, "description": d} for code, d in PROBLEMS.items()
     }
     # FastAPI's own docs pages load their scripts from another host.
-    app = FastAPI(title="classrep", version=__version__, docs_url=None, redoc_url=None, responses=problems)
+    app = FastAPI(
+        title="classrep", version=__version__, docs_url=None, redoc_url=None, responses=problems, telemetry=NO_TELEMETRY
+    )
     metrics = Metrics()
     app.add_middleware(Guard, policy=policy)
     app.add_middleware(Metered, metrics=metrics)
@@ -80,6 +83,7 @@ def _add_error_handlers(app: FastAPI) -> None:
 def _add_images(app: FastAPI, store: Store, policy: Policy, metrics: Metrics) -> None:
     # All requests share one image a core, which is what makes the library quick.
     workers = ThreadPoolExecutor(store.current().embedder.threads, thread_name_prefix="classrep")
+    matching = Matching()
 
     async def receive(uploads: list[UploadFile]) -> list[Item]:
         if len(uploads) > MAX_IMAGES:
@@ -103,9 +107,8 @@ def _add_images(app: FastAPI, store: Store, policy: Policy, metrics: Metrics) ->
     ) -> Response:
         """Classify images: one row each, in order. An unreadable image gets an error row."""
         model = await _current(store)
-        results = await embedded(model, await receive(images)) if model.classes else []
-        rows = []
-        for (_, answer), upload in zip(model.answers(results, Question(top, pass_rate)), images, strict=True):
+        question, items, rows = model.question(top, pass_rate), await receive(images), []
+        for answer, upload in zip(await matching.answer(model, question, embedded(model, items)), images, strict=True):
             metrics.images.labels("error" if answer.error else "unknown" if answer.unknown else "known").inc()
             rows.append(answer.to_dict() | {"path": upload.filename or ""})
         return JSONResponse(rows)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
+import gc
 import logging
 import shutil
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -77,6 +80,7 @@ class Store:
             with self._lock, _private("saved"):
                 model.save(self.path)
                 self._state = self._stamp(), model
+        _release_memory()
         return result
 
     def remove(self, label: str) -> Change:
@@ -111,6 +115,13 @@ class Store:
         except FileNotFoundError:
             return None
         return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def _release_memory() -> None:
+    """Free earlier models. glibc would keep their memory, in a separate pool for each thread that made one."""
+    gc.collect()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 @contextmanager
