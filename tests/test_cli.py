@@ -100,6 +100,12 @@ def test_bad_input_gets_a_message(cli, model_file, shapes, arguments, message):
     assert message in cli(*(a.format(model=model_file, shapes=shapes) for a in arguments), status=1).stderr
 
 
+def test_missing_weights_are_asked_for_once_and_the_way_out_is_named(cli, shapes, tmp_path):
+    bare = {"HF_HUB_CACHE": str(tmp_path), "CLASSREP_CACHE_DIR": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    message = cli("fit", shapes / "train", "-o", tmp_path / "m.crl", status=1, env=bare).stderr
+    assert (message.count("Downloading"), "--weights" in message) == (1, True)
+
+
 def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(cli, model_file, shapes):
     assert cli("predict", model_file, shapes / "test").stderr == ""
     ours, theirs = pty.openpty()

@@ -98,7 +98,8 @@ def tune(
         items = [result.item for result in results]
     trials.sort(key=lambda trial: (-trial.accuracy, -trial.images_per_second))
     best = trials[0].accuracy
-    margin = min(0.01, math.sqrt(best * (1 - best) / len(items)))
+    # A difference of one image means nothing, even when the standard error is 0.
+    margin = max(min(0.01, math.sqrt(best * (1 - best) / len(items))), 1.01 / len(items))
     close = [trial for trial in trials if trial.accuracy >= best - margin]
     return Tuning(trials, max(close, key=lambda trial: trial.images_per_second), len(items), margin)
 

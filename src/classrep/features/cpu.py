@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from classrep.errors import ClassrepError
 from classrep.features.graphs import GRAPH_VERSION, network_graph
 from classrep.features.space import FeatureSpace
 from classrep.files import PathLike
+
+RETRY_SECONDS = 2
 
 
 class CpuRunner:
@@ -34,6 +38,7 @@ class CpuRunner:
         self.name = f"cpu-{'int8' if int8 else 'fp32'}-{GRAPH_VERSION}"
         self._sessions: dict[int, list[Any]] = {}
         self._lock = threading.Lock()
+        self._failure: tuple[ClassrepError, float] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Sessions don't pickle, so a copy starts without them."""
@@ -58,5 +63,12 @@ class CpuRunner:
             if threads not in self._sessions:
                 from classrep.features.runtime import open_session
 
-                self._sessions[threads] = [open_session(graph, threads=threads) for graph in self.graphs()]
+                if self._failure is not None and time.monotonic() < self._failure[1]:
+                    raise self._failure[0]
+                try:
+                    self._sessions[threads] = [open_session(graph, threads=threads) for graph in self.graphs()]
+                except ClassrepError as error:
+                    # Otherwise each image that is waiting would try the download again.
+                    self._failure = error, time.monotonic() + RETRY_SECONDS
+                    raise
             return self._sessions[threads]
