@@ -20,8 +20,8 @@ from classrep.embedding import (
     Images,
     answer,
     blocks_of,
+    embed_labelled,
     embed_with,
-    every_class,
     items_of,
     labelled_items,
     readable,
@@ -243,8 +243,9 @@ class Classifier:
     ) -> Change:
         """Add images to new or existing classes. With `move`, other classes that hold them give them up."""
         items, skipped = labelled_items(images, labels, label=label, groups=groups), list[Skipped]()
-        change = self.absorb(every_class(readable(self.embedder.stream(items), skipped), items), move=move)
-        return self._change(self.bank, replace(change, skipped=tuple(skipped)))
+        change = self.absorb(embed_labelled(self.embedder, items, skipped), move=move)
+        self.last_change = replace(change, skipped=tuple(skipped))
+        return self.last_change
 
     def absorb(self, results: Iterable[Embedded], *, move: bool = False) -> Change:
         """Add labelled images that are already embedded."""
@@ -373,7 +374,7 @@ class Classifier:
                 f"No class of the test images (such as {items[0].label!r}) is in the model (which has "
                 f"{self.predictor.labels[0]!r}). Classes match by name: rename the folders or the classes."
             )
-        return every_class(readable(self.embedder.stream(items), skipped), items), skipped
+        return embed_labelled(self.embedder, items, skipped), skipped
 
     def judge(self, results: Iterable[Embedded], skipped: list[Skipped], pass_rate: float) -> Evaluation:
         judged, ids = [], []

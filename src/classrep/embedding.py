@@ -146,10 +146,10 @@ def readable(results: Iterable[Embedded], skipped: list[Skipped]) -> Iterator[Em
             log.warning("Skipped %s: %s.", result.item.path or "an image", result.error.rstrip("."))
 
 
-def every_class(results: Iterable[Embedded], items: Sequence[Item]) -> Iterator[Embedded]:
-    """Pass results on, then fail if some class of `items` had none."""
+def embed_labelled(embedder: Embedder, items: Sequence[Item], skipped: list[Skipped]) -> Iterator[Embedded]:
+    """Yield the readable images' features, then fail if some class had none."""
     empty = {item.label for item in items}
-    for result in results:
+    for result in readable(embedder.stream(items), skipped):
         empty.discard(result.item.label)
         yield result
     require_images(empty)

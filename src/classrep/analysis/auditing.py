@@ -11,7 +11,7 @@ import numpy as np
 
 from classrep.analysis.duplicates import copy_sets, sketch
 from classrep.analysis.label_check import MAX_COPIES, check_labels, fold_units
-from classrep.embedding import Backbone, Images, blocks_of, every_class, items_of, labelled_items, readable
+from classrep.embedding import Backbone, Images, blocks_of, embed_labelled, items_of, labelled_items, readable
 from classrep.features.embedder import Embedder, Settings
 from classrep.features.presets import feature_space
 from classrep.images.item import Item
@@ -107,7 +107,7 @@ def audit(
     features = np.empty((len(given) + len(tests), embedder.space.width), np.float16)
     items, ids = list[Item](), list[int]()
     for results in (
-        every_class(readable(embedder.stream(given), skipped), given),
+        embed_labelled(embedder, given, skipped),
         readable(embedder.stream(tests), skipped),
     ):
         count = len(items)

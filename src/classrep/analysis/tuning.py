@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from classrep.embedding import Images, blocks_of, every_class, labelled_items, readable, row_of, subset
+from classrep.embedding import Images, blocks_of, embed_labelled, labelled_items, row_of, subset
 from classrep.errors import ClassrepError
 from classrep.extras import has_extra, require_extra
 from classrep.features.embedder import Embedded, Embedder, Settings
@@ -151,7 +151,7 @@ def _only(network: Network, taps: Sequence[Tap]) -> FeatureSpace:
 
 
 def _embed(space: FeatureSpace, items: list[Item], settings: Settings) -> list[Embedded]:
-    return list(every_class(readable(Embedder(space, settings).stream(items), []), items))
+    return list(embed_labelled(Embedder(space, settings), items, []))
 
 
 def _speed(space: FeatureSpace, results: Sequence[Embedded], settings: Settings) -> float:

@@ -52,6 +52,11 @@ class Settings:
         if not re.fullmatch(r"cpu|torch-cpu|cuda(:\d{1,2})?", self.device):
             raise ClassrepError(f"There is no device {self.device!r}. Choose from: cpu, cuda, cuda:N, torch-cpu.")
 
+    def check_unreadable(self, path: str | None, cause: str) -> None:
+        """Fail on an image that couldn't be read, if that is an error."""
+        if self.strict:
+            raise ImageError(f"Can't read {path or 'an image'}: {cause}")
+
 
 @dataclass(frozen=True, slots=True)
 class Embedded:
@@ -87,8 +92,8 @@ class Embedder:
         cache = FeatureCache() if self.settings.cache else None
         try:
             for result in self._results(iter(items), cache):
-                if result.error is not None and self.settings.strict:
-                    raise ImageError(f"Can't read {result.item.path or 'an image'}: {result.error}")
+                if result.error is not None:
+                    self.settings.check_unreadable(result.item.path, result.error)
                 if self.settings.progress is not None:
                     self.settings.progress(1)
                 yield result

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from classrep.classifier import Classifier
-from classrep.embedding import blocks_of, every_class, readable, row_of, subset
+from classrep.embedding import blocks_of, embed_labelled, row_of, subset
 from classrep.errors import ClassrepError
 from classrep.features.embedder import Embedder, Settings
 from classrep.features.space import FeatureSpace, Network
@@ -73,7 +73,7 @@ def compose(
     below = [replace(d, inputs=np.where(d.inputs < base_width, d.inputs, d.inputs + shift)) for d in base.layers]
 
     embedder = Embedder(space, settings)
-    results = list({(r.item.label, r.id): r for r in every_class(readable(embedder.stream(items), []), items)}.values())
+    results = list({(r.item.label, r.id): r for r in embed_labelled(embedder, items, [])}.values())
     bank = Bank(space.width).add(map(row_of, results))
     if base.labels:
         end = space.width + sum(len(layer.bias) for layer in below) if below else base_width

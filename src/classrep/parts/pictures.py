@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from classrep.embedding import readable
 from classrep.errors import ClassrepError, ImageError
-from classrep.features.embedder import Embedded, Settings, content_id, network_pixels
+from classrep.features.embedder import Embedded, Settings, network_pixels
 from classrep.images.content import read
 from classrep.images.item import Item
 from classrep.threads import ordered_map, thread_count
@@ -24,7 +24,6 @@ SMALLEST_CROP, MAX_TILT = 0.55, 0.2
 @dataclass(frozen=True, eq=False)
 class Pictures:
     items: list[Item]
-    ids: list[int]
     pixels: Tensor  # (n, size, size, 3) uint8
 
     @classmethod
@@ -35,18 +34,16 @@ class Pictures:
 
         def fetch(item: Item) -> Embedded:
             try:
-                content = read(item)
-                return Embedded(item, content_id(content), network_pixels(content, item, {size})[size])
+                return Embedded(item, features=network_pixels(read(item), item, {size})[size])
             except ImageError as error:
-                if settings.strict:
-                    raise ImageError(f"Can't read {item.path or 'an image'}: {error}") from error
+                settings.check_unreadable(item.path, str(error))
                 return Embedded(item, error=str(error))
 
         results = list(readable(ordered_map(fetch, items, thread_count(settings.threads)), []))
         if not results:
             raise ClassrepError("No image could be read. Give some that can.")
         pixels = torch.from_numpy(np.array([result.features for result in results]))
-        return cls([result.item for result in results], [result.id for result in results], pixels)
+        return cls([result.item for result in results], pixels)
 
     def of_class(self, label: str | None) -> Tensor:
         return self.pixels[[item.label == label for item in self.items]]

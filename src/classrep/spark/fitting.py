@@ -16,7 +16,7 @@ from pyspark.sql import DataFrame, functions
 
 from classrep.classifier import Change, Classifier
 from classrep.embedding import Backbone, require_images
-from classrep.errors import ClassrepError, ImageError
+from classrep.errors import ClassrepError
 from classrep.features.embedder import Settings
 from classrep.features.space import FeatureSpace
 from classrep.images.item import class_name
@@ -96,8 +96,7 @@ def _collect(frame: DataFrame, model: Classifier) -> Classifier:
         if row.error is None:
             classes[row.label], rows = _unpack(row), rows + row.rows
             continue
-        if model.embedder.settings.strict:
-            raise ImageError(f"Can't read {row.path or 'an image'}: {row.error}")
+        model.embedder.settings.check_unreadable(row.path, row.error)
         named.add(row.label)
         skipped.append(Skipped(row.path, row.error))
         log.warning("Skipped %s: %s.", row.path or "a row", row.error.rstrip("."))
