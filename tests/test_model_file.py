@@ -35,10 +35,10 @@ def test_a_saved_model_answers_the_same_and_holds_no_path(model, model_file, sha
 
 
 def test_every_format_version_has_a_fixture():
-    assert {path.name for path in FIXTURES.glob("v*.crl")} >= {f"v{n + 1}.crl" for n in range(container.FORMAT_VERSION)}
+    assert {path.name for path in FIXTURES.glob("v*")} >= {f"v{n + 1}" for n in range(container.FORMAT_VERSION)}
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("v?.crl")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("v*/representatives.crl")), ids=lambda path: path.name)
 def test_models_of_every_format_version_open_whole(path, shapes):
     model = Classifier.load(path)
     assert model.classes == {"house": 4, "star": 4, "target": 4}

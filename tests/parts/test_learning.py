@@ -144,6 +144,6 @@ def test_find_show_and_extract_on_the_command_line(cli, shapes, page, tmp_path):
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
 
 
-@pytest.mark.parametrize("path", sorted(Path(__file__).parents[1].glob("fixtures/*-network.crl")), ids=lambda p: p.name)
+@pytest.mark.parametrize("path", sorted(Path(__file__).parents[1].glob("fixtures/*/network.crl")), ids=lambda p: p.name)
 def test_networks_of_every_format_version_open_whole(path, shapes):
     assert Classifier.load(path).evaluate(shapes / "test").top1 > 0.9
