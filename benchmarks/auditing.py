@@ -25,7 +25,7 @@ from classrep import Item
 from classrep.analysis.duplicates import copy_sets
 from classrep.analysis.label_check import check_labels, fold_units
 from classrep.embedding import blocks_of
-from classrep.images.find import labelled
+from classrep.sources.find import labelled
 
 BLOCKS = blocks_of(classrep.feature_space())
 

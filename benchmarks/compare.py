@@ -21,7 +21,7 @@ from support import Features, draw, fit_rows, recording
 
 from classrep import Classifier, Settings
 from classrep.cli.terminal import table
-from classrep.images.find import labelled
+from classrep.sources.find import labelled
 from classrep.threads import thread_count
 
 PEERS = {"peer": Peer, "tuned-peer": TunedPeer}

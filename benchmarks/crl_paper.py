@@ -25,8 +25,8 @@ from classrep.embedding import row_of
 from classrep.features.embedder import Embedded, Embedder
 from classrep.features.presets import PAPER_LAYER
 from classrep.features.space import FeatureSpace
-from classrep.images.find import labelled
 from classrep.model.matcher import lengths
+from classrep.sources.find import labelled
 
 # Table VII's Keras names, in timm.
 LAYERS = {

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from classrep import Item
-from classrep.images.find import labelled
+from classrep.sources.find import labelled
 
 DONORS = {"bus": ("car", "train"), "wheelchair": ("bicycle", "chair"), "helicopter": ("airplanes", "ceiling_fan")}
 HARD = ("truck", "airplanes", "motorbikes")

@@ -18,7 +18,7 @@ from PIL import Image
 
 from classrep import Classifier, Settings
 from classrep.features.presets import PAPER_LAYER
-from classrep.images.find import labelled
+from classrep.sources.find import labelled
 from classrep.threads import thread_count
 
 

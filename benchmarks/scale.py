@@ -19,7 +19,7 @@ from support import generated, photographs, seconds, whole_process
 from classrep import Classifier, Item, Settings
 from classrep.features.embedder import Embedded
 from classrep.files import cache_folder
-from classrep.images.find import labelled
+from classrep.sources.find import labelled
 from classrep.threads import thread_count
 
 CLASSREP = Path(sys.executable).with_name("classrep")

@@ -21,7 +21,7 @@ from support import photographs, seconds
 
 from classrep import Classifier, Settings, export_onnx
 from classrep.features.runtime import open_session
-from classrep.images.find import labelled
+from classrep.sources.find import labelled
 from classrep.threads import thread_count
 
 CLIENTS = 8

@@ -17,9 +17,9 @@ from classrep import Classifier, Prediction
 from classrep.embedding import blocks_of
 from classrep.features.embedder import Embedded
 from classrep.features.space import FeatureSpace
-from classrep.images.find import labelled
 from classrep.model.bank import Bank, Row
 from classrep.model.predictor import Predictor, Question
+from classrep.sources.find import labelled
 
 
 @dataclass(frozen=True)

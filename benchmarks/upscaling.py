@@ -14,7 +14,7 @@ from PIL import Image
 from support import draw, report
 
 import classrep
-from classrep.images.find import labelled
+from classrep.sources.find import labelled
 
 
 def accuracy(features: np.ndarray, labels: np.ndarray, seed: int) -> dict[str, float]:

@@ -17,13 +17,10 @@ from numpy.typing import ArrayLike
 from classrep.embedding import (
     Backbone,
     Embeddings,
-    Images,
     answer,
     blocks_of,
     embed_labelled,
     embed_with,
-    items_of,
-    labelled_items,
     readable,
     ready_features,
     row_of,
@@ -33,7 +30,7 @@ from classrep.features.embedder import Embedded, Embedder, Settings
 from classrep.features.presets import default_head, feature_space
 from classrep.features.space import FeatureSpace
 from classrep.files import PathLike, check_output, locked, replacing
-from classrep.images.item import Item, class_name
+from classrep.images.item import Item
 from classrep.model import container
 from classrep.model.bank import Bank, Row, check_renaming
 from classrep.model.calibration import DEFAULT_PASS_RATE
@@ -42,6 +39,8 @@ from classrep.model.file import Stored, read_model, write_model
 from classrep.model.head import check_head
 from classrep.model.network import NetworkHead
 from classrep.model.predictor import Prediction, Predictor, Question
+from classrep.sources.arguments import Images, items_of, labelled_items
+from classrep.sources.labels import class_name
 
 log = logging.getLogger(__name__)
 

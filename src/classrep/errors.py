@@ -11,3 +11,22 @@ class ImageError(ClassrepError):
 
 class ModelFileError(ClassrepError):
     """A model file is missing, damaged, too new, or can't be written."""
+
+
+_on_command_line = False
+
+
+def address_command_line() -> None:
+    """From now on, word advice for someone who types commands."""
+    global _on_command_line
+    _on_command_line = True
+
+
+def worded(*, python: str, command: str) -> str:
+    """Give a piece of advice in the terms that this user has: Python's names, or the command line's."""
+    return command if _on_command_line else python
+
+
+def option(name: str) -> str:
+    """Name an option that is a keyword argument in Python and a flag on the command line."""
+    return worded(python=f"`{name}`", command=f"--{name.replace('_', '-')}")

@@ -50,6 +50,22 @@ def ordered_map(function: Callable[[In], Out], values: Iterable[In], threads: in
         pool.shutdown(cancel_futures=True)
 
 
+def once(function: Callable[[], Out]) -> Callable[[], Out]:
+    """Give a function that makes the call the first time, and gives every thread that call's result or error."""
+    lock, outcome = threading.Lock(), Future[Out]()
+
+    def call() -> Out:
+        with lock:
+            if not outcome.done():
+                try:
+                    outcome.set_result(function())
+                except Exception as error:
+                    outcome.set_exception(error)
+        return outcome.result()
+
+    return call
+
+
 def batches(values: Iterable[In], size: int) -> Iterator[list[In]]:
     values = iter(values)
     while batch := list(islice(values, size)):

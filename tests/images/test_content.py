@@ -7,18 +7,18 @@ from PIL import Image
 
 from classrep.errors import ImageError
 from classrep.images.content import read
-from classrep.images.item import Item
 from classrep.images.limits import MAX_FILE_BYTES
+from classrep.images.original import Original
 
 
 def digest(source, box=None):
-    return read(Item(source, box=box)).digest
+    return Original(source).digest(box)
 
 
 def test_a_path_and_its_bytes_agree(tmp_path):
     path = tmp_path / "a.jpg"
     path.write_bytes(b"not decoded here")
-    assert read(Item(path)).data == b"not decoded here"
+    assert read(path).data == b"not decoded here"
     expected = hashlib.sha256(b"not decoded here").digest()
     assert digest(path) == digest(str(path)) == digest(b"not decoded here") == expected
 
@@ -60,7 +60,7 @@ def test_unreadable_sources_name_the_cause_alone(tmp_path):
         (np.array([[None]]), "object"),
     ]:
         with pytest.raises(ImageError, match=cause) as caught:
-            read(Item(source))
+            read(source)
         assert str(tmp_path) not in str(caught.value)
 
 
@@ -68,4 +68,4 @@ def test_unreadable_sources_name_the_cause_alone(tmp_path):
 def test_a_pipe_is_refused_without_waiting(tmp_path):
     os.mkfifo(tmp_path / "pipe.jpg")
     with pytest.raises(ImageError, match="not a regular file"):
-        read(Item(tmp_path / "pipe.jpg"))
+        read(tmp_path / "pipe.jpg")

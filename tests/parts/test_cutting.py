@@ -174,7 +174,9 @@ def test_a_library_loads_without_its_source(parts, tmp_path):
         save_library(parts, tmp_path)
 
 
-@pytest.mark.parametrize("path", sorted(Path(__file__).parents[1].glob("fixtures/*/*.part")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parents[1].glob("fixtures/*/*.part")), ids=lambda path: path.name
+)
 def test_parts_of_every_format_version_open_whole(path, source):
     part, pixels = Part.load(path), torch.from_numpy(crops(16, 1))
     assert correlations(part.maps(pixels), hooked(source, part.pick.layer, pixels)[:, part.pick.neurons]).mean() > 0.6

@@ -9,7 +9,7 @@ from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.linalg import Vectors
 
 from classrep import Classifier, ClassrepError
-from classrep.images.find import labelled
+from classrep.sources.find import labelled
 from classrep.spark import ClassrepClassifier, add_features, add_predictions, fit, labelled_frame, unlabelled_frame
 
 

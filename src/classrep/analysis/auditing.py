@@ -11,12 +11,13 @@ import numpy as np
 
 from classrep.analysis.duplicates import copy_sets, sketch
 from classrep.analysis.label_check import MAX_COPIES, check_labels, fold_units
-from classrep.embedding import Backbone, Images, blocks_of, embed_labelled, items_of, labelled_items, readable
+from classrep.embedding import Backbone, blocks_of, embed_labelled, readable
 from classrep.features.embedder import Embedder, Settings
 from classrep.features.presets import feature_space
 from classrep.images.item import Item
 from classrep.model.evaluation import Skipped
 from classrep.model.representative import group_id
+from classrep.sources.arguments import Images, items_of, labelled_items
 from classrep.threads import ordered_map
 
 

@@ -8,9 +8,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from classrep.errors import ImageError
-from classrep.images.content import read
-from classrep.images.decode import decode
 from classrep.images.item import Item
+from classrep.images.original import Original
 from classrep.model.matcher import lengths
 
 SKETCH, COARSE = 16, 8
@@ -25,7 +24,7 @@ BLOCK = 2048
 def sketch(item: Item) -> np.ndarray:
     """Give a (SKETCH, SKETCH, 3) thumbnail; a blank one if the image can no longer be read."""
     try:
-        image = decode(read(item).data, box=item.box, min_side=4 * SKETCH)
+        image = Original(item.source).picture(item.box, min_side=4 * SKETCH)
     except ImageError:
         return np.zeros((SKETCH, SKETCH, 3), np.uint8)
     return np.asarray(image.resize((SKETCH, SKETCH), Image.Resampling.BILINEAR))

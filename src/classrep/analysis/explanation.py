@@ -12,17 +12,15 @@ from PIL import Image
 
 from classrep.analysis.drawing import TILE, fitted, heat_over, in_place, sheet
 from classrep.classifier import Classifier
-from classrep.embedding import Images, items_of
 from classrep.errors import ClassrepError, ImageError
 from classrep.features.cpu import CpuRunner
-from classrep.features.embedder import content_id, network_pixels
 from classrep.features.space import FeatureSpace
-from classrep.images.content import Content, read
-from classrep.images.decode import decode
 from classrep.images.item import ImageLike, Item
+from classrep.images.original import Original
 from classrep.model.head import Head
 from classrep.model.matcher import lengths
 from classrep.model.predictor import Prediction, Question
+from classrep.sources.arguments import Images, items_of
 from classrep.threads import ordered_map
 
 MASKS, MASK_CELLS, HEAT_SIDE = 240, 7, 56
@@ -75,7 +73,7 @@ class Explanation:
             )
         nearest = [
             (
-                decode(read(e.item).data, box=e.item.box, min_side=TILE),
+                Original(e.item.source).picture(e.item.box, min_side=TILE),
                 f"example of {e.label}\nsimilarity {e.similarity:.2f}",
             )
             for e in self.examples
@@ -97,8 +95,8 @@ def explain(model: Classifier, image: ImageLike | Item, *, data: Images | None =
     ((result, prediction),) = model.answers(model.embedder.stream([item]), Question(top=2))
     if result.features is None:
         raise ImageError(f"Can't read {item.path or 'the image'}: {result.error}.")
-    content = read(item)
-    picture = decode(content.data, box=item.box, min_side=2 * TILE)
+    content = Original(item.source)
+    picture = content.picture(item.box, min_side=2 * TILE)
     columns = [model.predictor.labels.index(candidate.label) for candidate in prediction.top]
     if model.network:
         return Explanation(prediction, fitted(picture), parts=_firings(model, content, item, result.features, columns))
@@ -135,7 +133,7 @@ def _heats(model: Classifier, picture: Image.Image, columns: list[int]) -> list[
 def _examples(model: Classifier, features: np.ndarray, prediction: Prediction, data: Images) -> list[Example]:
     def identify(item: Item) -> tuple[int, Item]:
         try:
-            return content_id(read(item)), item
+            return Original(item.source).content_id(item.box), item
         except ImageError:
             return 0, item
 
@@ -156,11 +154,13 @@ def _examples(model: Classifier, features: np.ndarray, prediction: Prediction, d
     return examples
 
 
-def _firings(model: Classifier, content: Content, item: Item, features: np.ndarray, columns: list[int]) -> list[Firing]:
+def _firings(
+    model: Classifier, content: Original, item: Item, features: np.ndarray, columns: list[int]
+) -> list[Firing]:
     head, calibration = model.network, model.predictor.calibration
     assert head is not None
     credits = head.credits(features, *columns) * (calibration.sharpness if calibration else 1)
-    pixels, maps, firings = network_pixels(content, item, model.space.sizes), {}, []
+    pixels, maps, firings = {s: content.view(item.box, model.space.sizes).pixels(s) for s in model.space.sizes}, {}, []
     for part, credit in zip(head.parts, credits.tolist(), strict=True):
         if (key := (part.network, part.layer)) not in maps:
             network = model.space.networks[part.network]

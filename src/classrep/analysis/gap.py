@@ -9,12 +9,13 @@ import numpy as np
 from scipy import stats
 
 from classrep.classifier import Classifier
-from classrep.embedding import Images, blocks_of, items_of, readable
+from classrep.embedding import blocks_of, readable
 from classrep.errors import ClassrepError
 from classrep.model.calibration import DEFAULT_PASS_RATE, UNCALIBRATED
 from classrep.model.evaluation import Skipped
 from classrep.model.layout import split
 from classrep.model.matcher import lengths
+from classrep.sources.arguments import Images, items_of
 from classrep.threads import batches, serial_blas
 
 # The paper's cut-offs on the difference of medians.

@@ -16,9 +16,8 @@ from classrep.analysis.gap import Domain, Drift, Gap
 from classrep.analysis.recognition import Assessment
 from classrep.classifier import Classifier
 from classrep.errors import ImageError
-from classrep.images.content import read
-from classrep.images.decode import decode
-from classrep.images.item import Box, ImageLike, Item
+from classrep.images.item import Box, ImageLike
+from classrep.images.original import Original
 
 THUMBNAIL = 160
 MAX_MISTAKES, MAX_FINDINGS = 48, 200
@@ -30,7 +29,7 @@ def thumbnail(source: ImageLike | None, box: Box | None = None) -> str:
     if source is None:
         return ""
     try:
-        image = decode(read(Item(source)).data, box=box, min_side=THUMBNAIL)
+        image = Original(source).picture(box, min_side=THUMBNAIL)
     except ImageError:
         return ""
     image.thumbnail((THUMBNAIL, THUMBNAIL))

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from classrep.classifier import Classifier
-from classrep.embedding import Images
 from classrep.errors import ClassrepError
 from classrep.model.bank import Bank, Row
 from classrep.model.calibration import DEFAULT_PASS_RATE
 from classrep.model.evaluation import Evaluation
+from classrep.sources.arguments import Images
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from classrep.embedding import Images, blocks_of, embed_labelled, labelled_items, row_of, subset
+from classrep.embedding import blocks_of, embed_labelled, row_of
 from classrep.errors import ClassrepError
 from classrep.extras import has_extra, require_extra
 from classrep.features.embedder import Embedded, Embedder, Settings
@@ -21,6 +21,7 @@ from classrep.features.space import FeatureSpace, Network, Tap, Weights
 from classrep.images.item import Item
 from classrep.model.bank import Bank
 from classrep.model.predictor import Predictor
+from classrep.sources.arguments import Images, labelled_items, subset
 from classrep.threads import thread_count
 
 BUILT_IN = ("default", "fast", "dinov2")

@@ -14,7 +14,7 @@ from classrep import __version__
 from classrep.cli import analyse, build, learn, parts, ship, use
 from classrep.cli.options import with_groups
 from classrep.cli.terminal import note, show_logs
-from classrep.errors import ClassrepError
+from classrep.errors import ClassrepError, address_command_line
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -62,6 +62,7 @@ def main() -> None:
     # classrep's own threads keep the cores busy, and OpenBLAS's spin from the moment that it loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     show_logs()
+    address_command_line()
     try:
         try:
             app(prog_name="classrep")

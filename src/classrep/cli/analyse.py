@@ -35,7 +35,7 @@ def evaluate(
     """Measure a model on labelled images."""
     from classrep.analysis.recognition import assess
     from classrep.classifier import Classifier
-    from classrep.images.find import labelled
+    from classrep.sources.find import labelled
 
     check_page(html, force)
     counts = o.numbers(shots, "--shots")
@@ -71,8 +71,8 @@ def audit(
 ) -> None:
     """Find wrong labels, outliers, copies and leaks. Your files are never changed."""
     from classrep.analysis import auditing
-    from classrep.images.find import labelled, unlabelled
-    from classrep.images.manifest import write_manifest
+    from classrep.sources.find import labelled, unlabelled
+    from classrep.sources.manifest import write_manifest
 
     check_page(html, force)
     if manifest:
@@ -138,8 +138,8 @@ def gap(
     """Measure the gap between two domains, or drift in new images."""
     from classrep.analysis.gap import Drift, Gap, domain_gap, drift
     from classrep.classifier import Classifier
-    from classrep.images.find import unlabelled
-    from classrep.images.names import is_manifest
+    from classrep.sources.find import unlabelled
+    from classrep.sources.names import is_manifest
 
     check_page(html, force)
     result: Gap | Drift

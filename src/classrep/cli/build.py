@@ -32,7 +32,7 @@ def fit(
 ) -> None:
     """Build a model from labelled images."""
     from classrep.classifier import Classifier
-    from classrep.images.find import labelled
+    from classrep.sources.find import labelled
 
     check_output(output, force=force)
     items = [] if spark else labelled(data)
@@ -64,7 +64,7 @@ def add(
 ) -> None:
     """Add classes or images to a model."""
     from classrep.classifier import Classifier
-    from classrep.images.find import labelled
+    from classrep.sources.find import labelled
 
     items = [item for source in data for item in labelled(source, label=label)]
     with (

@@ -12,8 +12,8 @@ from classrep.classifier import Classifier
 from classrep.cli.predictions import print_predictions
 from classrep.cli.terminal import counted, say
 from classrep.errors import ClassrepError
-from classrep.images.names import is_manifest
 from classrep.model.predictor import Candidate, Prediction, Question
+from classrep.sources.names import is_manifest
 from classrep.spark import add_predictions, fit, labelled_frame, unlabelled_frame
 from classrep.spark.session import spark_session
 from classrep.spark.storage import is_uri

@@ -80,7 +80,7 @@ def learn(data: o.Data, output: o.Output, force: o.Force = False, *, borrowing: 
     """Learn the classes of DATA as a small network made of parts."""
     check_output(output, force=force)
     from classrep import parts as dpe
-    from classrep.images.find import labelled
+    from classrep.sources.find import labelled
 
     items, recipe = labelled(data), borrowing.recipe()
     with run.over() as settings:
@@ -111,9 +111,9 @@ def extend(
     check_output(output, force=force)
     from classrep import parts as dpe
     from classrep.classifier import Classifier
-    from classrep.images.find import labelled
-    from classrep.images.item import class_name
     from classrep.parts.learning import base_of, check_extension
+    from classrep.sources.find import labelled
+    from classrep.sources.labels import class_name
 
     items, recipe = labelled(data), borrowing.recipe()
     if arch is None and network.suffix != ".crl":

@@ -59,7 +59,7 @@ def _table_row(prediction: Prediction, top: int) -> list[str]:
 
 
 def _print_csv(predictions: Iterable[Prediction], top: int, boxes: bool, ranked: bool) -> None:
-    from classrep.images.manifest import csv_cell
+    from classrep.sources.manifest import csv_cell
 
     ranks = [f"{name}_{rank}" for rank in range(2, top + 1) for name in ("label", "confidence")]
     edges = ["left", "top", "right", "bottom"] if boxes else []

@@ -46,8 +46,8 @@ def predict(
 ) -> None:
     """Classify images."""
     from classrep.classifier import Classifier
-    from classrep.images.find import unlabelled
     from classrep.model.calibration import UNCALIBRATED
+    from classrep.sources.find import unlabelled
 
     if parquet and not spark:
         raise ClassrepError("-o writes Parquet from Spark. Add --spark, or redirect the output to a file.")
@@ -104,7 +104,7 @@ def embed(
     import numpy as np
 
     from classrep import embedding
-    from classrep.images.find import unlabelled
+    from classrep.sources.find import unlabelled
 
     check_output(output, force=force)
     items = list(unlabelled(paths))

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image
 
 from classrep.errors import ClassrepError, ImageError
 from classrep.extras import require_extra
@@ -18,16 +17,13 @@ from classrep.features.cache import FeatureCache
 from classrep.features.cpu import CpuRunner
 from classrep.features.space import FeatureSpace
 from classrep.files import PathLike
-from classrep.images.content import Content, read
-from classrep.images.decode import DECODER_VERSION, decode
 from classrep.images.item import Item
+from classrep.images.original import Original
 from classrep.threads import batches, ordered_map, thread_count
 
 if TYPE_CHECKING:
     from classrep.features.torch_runner import TorchRunner
 
-# JPEG draft decoding stops at this multiple of the input size; nearer to it, features start to move.
-DRAFT_MARGIN = 2
 # More threads than this only get in each other's way on a single image.
 MAX_THREADS_AN_IMAGE = 8
 
@@ -68,16 +64,6 @@ class Embedded:
     error: str | None = None
 
 
-def content_id(content: Content) -> int:
-    return int.from_bytes(content.digest[:8], "big")
-
-
-def network_pixels(content: Content, item: Item, sizes: Collection[int]) -> dict[int, np.ndarray]:
-    """Decode once, and resize the whole image once for each input size."""
-    image = decode(content.data, box=item.box, min_side=DRAFT_MARGIN * max(sizes))
-    return {size: np.asarray(image.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=4.0)) for size in sizes}
-
-
 class Embedder:
     """Computes the features of one feature space. Safe to share between threads."""
 
@@ -85,7 +71,7 @@ class Embedder:
         self.space, self.settings = space, settings
         self.threads = thread_count(settings.threads)
         self.runner = runner or _runner(space, settings)
-        self._key = f"{space.digest} {self.runner.name} {DECODER_VERSION} ".encode()
+        self._key = f"{space.digest} {self.runner.name} 1 ".encode()
 
     def stream(self, items: Iterable[Item]) -> Iterator[Embedded]:
         """Yield one result for each item, in order."""
@@ -135,11 +121,13 @@ class Embedder:
         if item.path is None:
             cache = None
         try:
-            content = read(item)
-            key = hashlib.sha256(self._key + content.digest).digest()
+            original = Original(item.source)
+            key = hashlib.sha256(self._key + original.digest(item.box)).digest()
             if cache is not None and (known := cache.get(key)) is not None:
-                return Embedded(item, content_id(content), np.frombuffer(known, np.float16))
-            return _Decoded(item, content_id(content), network_pixels(content, item, self.space.sizes), cache, key)
+                return Embedded(item, original.content_id(item.box), np.frombuffer(known, np.float16))
+            view = original.view(item.box, self.space.sizes)
+            pixels = {size: view.pixels(size) for size in self.space.sizes}
+            return _Decoded(item, original.content_id(item.box), pixels, cache, key)
         except ImageError as error:
             return Embedded(item, error=str(error))
 

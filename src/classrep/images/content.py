@@ -5,17 +5,16 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
-import struct
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
 from classrep.errors import ImageError
-from classrep.images.item import Item
+from classrep.images.depth import channels_last
+from classrep.images.item import ImageLike
 from classrep.images.limits import check_file_size
 from classrep.images.picture import as_image_error, borrow
-from classrep.images.samples import channels_last
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -26,9 +25,8 @@ class Content:
     data: bytes | Image.Image | np.ndarray
 
 
-def read(item: Item) -> Content:
-    """Fetch an item's content, or raise ImageError. A path and its bytes have one digest."""
-    source = item.source
+def read(source: ImageLike) -> Content:
+    """Fetch an image's content, or raise ImageError. A path and its bytes have one digest."""
     data: bytes | Image.Image | np.ndarray
     if isinstance(source, str | os.PathLike):
         data = _read_file(os.fspath(source))
@@ -43,12 +41,6 @@ def read(item: Item) -> Content:
         data, digest = source, _array_digest(source)
     else:
         raise unsupported_type(source)
-    if item.box is not None:
-        try:
-            box = struct.pack("<4d", *item.box)
-        except (struct.error, TypeError):
-            raise ImageError(f"the box {item.box!r} isn't four numbers: left, top, right, bottom") from None
-        digest = hashlib.sha256(b"box" + digest + box).digest()
     return Content(digest, data)
 
 

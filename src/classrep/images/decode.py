@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import io
 import math
+import threading
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from PIL import Image, ImageFile
@@ -11,14 +14,12 @@ from PIL import Image, ImageFile
 from classrep.errors import ImageError
 from classrep.images.colour import to_srgb
 from classrep.images.content import unsupported_type
+from classrep.images.depth import from_deep_image, to_image
 from classrep.images.formats import identify, open_image
 from classrep.images.item import Box
 from classrep.images.limits import check_file_size, check_pixels
 from classrep.images.picture import Picture, as_image_error, borrow, is_deep, orientation_of, profile_of
-from classrep.images.samples import from_deep_image, to_image
-
-# Part of the feature cache's key: raise it whenever some input decodes to other pixels.
-DECODER_VERSION = 1
+from classrep.threads import once
 
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -34,37 +35,44 @@ _SAMPLES_PER_PIXEL_TAG = 277
 _PNG_DEPTH_OFFSET = 24
 
 
+class Decoder:
+    """Gives views of one image, from any number of threads. Its pixels are decoded once at each scale that is used."""
+
+    def __init__(self, data: bytes | Image.Image | np.ndarray) -> None:
+        self._data = data
+        self._lock = threading.Lock()
+        self._by_scale: dict[int, Callable[[], Picture]] = {}
+        self._jpeg_size = once(lambda: _upright_jpeg_size(data))
+
+    def view(self, *, box: Box | None = None, min_side: int | None = None) -> Image.Image:
+        """Give an RGB image without metadata, cropped to the box, or raise ImageError.
+
+        With `min_side`, a JPEG is decoded at a half, a quarter or an eighth of its size if that leaves both
+        sides of the result at least so long.
+        """
+        with as_image_error():
+            scale = 1
+            if min_side and (size := self._jpeg_size()):
+                left, top, right, bottom = (0, 0, *size) if box is None else _clip(box, size)
+                scale = next((s for s in (8, 4, 2) if min(right - left, bottom - top) >= s * min_side), 1)
+                box = None if box is None else (left / scale, top / scale, right / scale, bottom / scale)
+            with self._lock:
+                upright = self._by_scale.setdefault(scale, once(partial(_upright, self._data, scale)))
+            picture = upright()
+            image = picture.image if box is None else _crop(picture.image, _clip(box, picture.image.size))
+            image = to_srgb(image, picture.profile)
+            if isinstance(image, ImageFile.ImageFile):
+                # An opened file keeps its EXIF, its other frames and the file's bytes.
+                image = image.copy()
+            image.info = {}
+            return image
+
+
 def decode(
     data: bytes | Image.Image | np.ndarray, *, box: Box | None = None, min_side: int | None = None
 ) -> Image.Image:
-    """Give a new RGB image without metadata, cropped to the box, or raise ImageError.
-
-    With `min_side`, a JPEG is decoded at a half, a quarter or an eighth of its size if that leaves both
-    sides of the result at least so long.
-    """
-    with as_image_error():
-        if isinstance(data, bytes):
-            picture, box = _load_file(data, box, min_side)
-        elif isinstance(data, Image.Image):
-            picture = borrow(data)
-        elif isinstance(data, np.ndarray):
-            picture = Picture(to_image(data))
-        else:
-            raise unsupported_type(data)
-
-        image = picture.image
-        if is_deep(image):
-            image = from_deep_image(image, white_is_zero=picture.white_is_zero)
-        if picture.orientation in _TO_UPRIGHT:
-            image = image.transpose(_TO_UPRIGHT[picture.orientation])
-        if box is not None:
-            image = _crop(image, _clip(box, image.size))
-        image = to_srgb(image, picture.profile)
-        if isinstance(image, ImageFile.ImageFile):
-            # An opened file keeps its EXIF, its other frames and the file's bytes.
-            image = image.copy()
-        image.info = {}
-        return image
+    """Give one view of an image, as a new RGB image."""
+    return Decoder(data).view(box=box, min_side=min_side)
 
 
 def declared_pixels(data: bytes) -> int:
@@ -81,25 +89,49 @@ def declared_pixels(data: bytes) -> int:
         return 0
 
 
-def _load_file(data: bytes, box: Box | None, min_side: int | None) -> tuple[Picture, Box | None]:
-    """Give the first frame, and the box in its pixels."""
+def _upright_jpeg_size(data: bytes | Image.Image | np.ndarray) -> tuple[int, int] | None:
+    if not isinstance(data, bytes) or not data or identify(data) != "Jpeg":
+        return None
+    jpeg = open_image(data, "Jpeg")
+    return (jpeg.height, jpeg.width) if orientation_of(jpeg) >= 5 else jpeg.size
+
+
+def _upright(data: bytes | Image.Image | np.ndarray, scale: int) -> Picture:
+    """Give the first frame in 8 bits, upright, and still in its own colour space."""
+    if isinstance(data, bytes):
+        picture = _load_file(data, scale)
+    elif isinstance(data, Image.Image):
+        picture = borrow(data)
+    elif isinstance(data, np.ndarray):
+        picture = Picture(to_image(data))
+    else:
+        raise unsupported_type(data)
+    image = picture.image
+    if is_deep(image):
+        image = from_deep_image(image, white_is_zero=picture.white_is_zero)
+    if picture.orientation in _TO_UPRIGHT:
+        image = image.transpose(_TO_UPRIGHT[picture.orientation])
+    return Picture(image, profile=picture.profile)
+
+
+def _load_file(data: bytes, scale: int) -> Picture:
     check_file_size(len(data))
     name = identify(data)
     if name == "Tiff":
-        return _load_tiff(data), box
+        return _load_tiff(data)
     image = open_image(data, name)
     check_pixels(*image.size)
     if name == "Jpeg":
         # One call into the codec, rather than a wait for the GIL after every block.
         image.decodermaxblock = len(data)
-        if min_side:
-            box = _draft(image, box, min_side)
+        if scale > 1:
+            image.draft(None, (image.width // scale, image.height // scale))
     picture = _load(image)
     if name == "Png" and data[_PNG_DEPTH_OFFSET] == 16 and _lost_low_bytes(image):
         import imagecodecs
 
         picture = Picture(to_image(imagecodecs.png_decode(data)), picture.orientation, picture.profile)
-    return picture, box
+    return picture
 
 
 def _load(image: ImageFile.ImageFile) -> Picture:
@@ -135,19 +167,6 @@ def _pillow_reads_whole(tiff: ImageFile.ImageFile) -> bool:
         # This plugin applies the process-wide pixel limit when it loads.
         and tiff.width * tiff.height <= (Image.MAX_IMAGE_PIXELS or math.inf)
     )
-
-
-def _draft(jpeg: ImageFile.ImageFile, box: Box | None, min_side: int) -> Box | None:
-    """Ask for the smallest scale that is large enough, and give the box at that scale."""
-    width, height = jpeg.size
-    shortest: float = min(width, height)
-    if box is not None:
-        box = _clip(box, (height, width) if orientation_of(jpeg) >= 5 else (width, height))
-        shortest = min(box[2] - box[0], box[3] - box[1])
-    scale = next((scale for scale in (8, 4, 2) if shortest >= scale * min_side), None)
-    if scale is None or jpeg.draft(None, (width // scale, height // scale)) is None or box is None:
-        return box
-    return box[0] / scale, box[1] / scale, box[2] / scale, box[3] / scale
 
 
 def _clip(box: Box, size: tuple[int, int]) -> Box:

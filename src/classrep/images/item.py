@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import os
-import unicodedata
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 from PIL import Image
-
-from classrep.errors import ClassrepError
 
 ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 Box: TypeAlias = tuple[float, float, float, float]
@@ -32,11 +29,3 @@ class Item:
     def path(self) -> str | None:
         """The file's path, or None for an image held in memory."""
         return os.fspath(self.source) if isinstance(self.source, str | os.PathLike) else None
-
-
-def class_name(label: object) -> str:
-    """Spell a label the one way that models store it, so that NFC and NFD are one class."""
-    name = "" if label is None else unicodedata.normalize("NFC", str(label)).strip()
-    if not name:
-        raise ClassrepError("A class name is empty. Give each class a name.")
-    return name

@@ -10,9 +10,9 @@ from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from classrep.errors import ImageError
+from classrep.images.depth import to_image
 from classrep.images.limits import check_pixels, check_sample_bytes
 from classrep.images.picture import ORIENTATION_TAG, PHOTOMETRIC_TAG, Picture
-from classrep.images.samples import to_image
 
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from classrep.classifier import Classifier
-from classrep.embedding import blocks_of, embed_labelled, row_of, subset
+from classrep.embedding import blocks_of, embed_labelled, row_of
 from classrep.errors import ClassrepError
 from classrep.features.embedder import Embedder, Settings
 from classrep.features.space import FeatureSpace, Network
@@ -26,6 +26,7 @@ from classrep.parts.part import Part
 from classrep.parts.pictures import Pictures
 from classrep.parts.sharing import share_and_mend
 from classrep.parts.training import Branch, train_layers
+from classrep.sources.arguments import subset
 
 MODES = ("auto", "seq")
 FIRST_LEVEL_UNITS = 16

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from classrep.embedding import Images, items_of
 from classrep.errors import ClassrepError
 from classrep.features.embedder import Settings
 from classrep.parts.graph import Graph
@@ -19,6 +18,7 @@ from classrep.parts.pictures import Pictures, torch_threads, varied_views
 from classrep.parts.repair import REFIT_VIEWS, correlations, distil, refit
 from classrep.parts.source import Source
 from classrep.parts.tracing import cut_by_threshold, cut_to_budget, prune_connections
+from classrep.sources.arguments import Images, items_of
 
 METHODS = ("budget", "threshold")
 MAX_IMAGES = 2000

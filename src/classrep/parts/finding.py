@@ -12,13 +12,13 @@ from scipy.stats import rankdata
 from torch import Tensor
 from torch.nn import functional
 
-from classrep.embedding import Images, items_of, labelled_items, subset
 from classrep.errors import ClassrepError
 from classrep.features.embedder import Settings
 from classrep.images.item import Item
 from classrep.parts.part import Pick
 from classrep.parts.pictures import Pictures, torch_threads
 from classrep.parts.source import Source
+from classrep.sources.arguments import Images, items_of, labelled_items, subset
 
 NEURONS = 40
 MAX_PARTS = 5

@@ -13,13 +13,12 @@ from scipy.optimize import linear_sum_assignment
 from torch import nn
 
 from classrep.classifier import Classifier
-from classrep.embedding import Images, items_of, labelled_items, subset
 from classrep.errors import ClassrepError
 from classrep.features.embedder import Embedder, Settings
 from classrep.features.space import FeatureSpace
 from classrep.features.timm_networks import module_network
 from classrep.files import PathLike
-from classrep.images.item import Item, class_name
+from classrep.images.item import Item
 from classrep.model.network import NetworkHead
 from classrep.parts.composition import Base, Watcher, check_mode, compose
 from classrep.parts.extraction import Recipe, extract_parts
@@ -27,6 +26,8 @@ from classrep.parts.finding import NEURONS, find_parts
 from classrep.parts.part import Part
 from classrep.parts.pictures import torch_threads
 from classrep.parts.source import Source
+from classrep.sources.arguments import Images, items_of, labelled_items, subset
+from classrep.sources.labels import class_name
 
 FORMS = ("reduced", "complete")
 log = logging.getLogger(__name__)

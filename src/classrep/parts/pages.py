@@ -11,15 +11,14 @@ from torch import Tensor
 
 from classrep.analysis.drawing import fitted, heat_over, in_place
 from classrep.analysis.pages import THUMBNAIL, data_uri, render
-from classrep.embedding import Images, items_of, subset
 from classrep.features.embedder import Settings
-from classrep.images.content import read
-from classrep.images.decode import decode
+from classrep.images.original import Original
 from classrep.parts.extraction import TRACED_IMAGES, strongest
 from classrep.parts.graph import INPUT, Graph, Node
 from classrep.parts.part import Part, file_stems
 from classrep.parts.pictures import Pictures
 from classrep.parts.tracing import contributions
+from classrep.sources.arguments import Images, items_of, subset
 
 MAX_IMAGES, TOP_IMAGES = 400, 12
 ROOTS, BRANCHES, DEPTH, PATCHES = 3, 2, 3, 3
@@ -59,7 +58,7 @@ class _View:
         best = strongest(part, pictures.pixels, TOP_IMAGES)
         items = (pictures.items[index] for index in best)
         self.part, self.graph = part, part.graph
-        self.images = [fitted(decode(read(item).data, box=item.box, min_side=400), 400) for item in items]
+        self.images = [fitted(Original(item.source).picture(item.box, min_side=400), 400) for item in items]
         self.values = part.graph.run(part.origin.normalise(pictures.pixels[best]))
         self.traced = {name: maps[:TRACED_IMAGES] for name, maps in self.values.items()}
         self.maps = part.graph.pick(self.values, part.node, part.pick.neurons)

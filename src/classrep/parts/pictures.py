@@ -13,9 +13,9 @@ from torch.nn import functional
 
 from classrep.embedding import readable
 from classrep.errors import ClassrepError, ImageError
-from classrep.features.embedder import Embedded, Settings, network_pixels
-from classrep.images.content import read
+from classrep.features.embedder import Embedded, Settings
 from classrep.images.item import Item
+from classrep.images.original import Original
 from classrep.threads import ordered_map, thread_count
 
 SMALLEST_CROP, MAX_TILT = 0.55, 0.2
@@ -34,7 +34,7 @@ class Pictures:
 
         def fetch(item: Item) -> Embedded:
             try:
-                return Embedded(item, features=network_pixels(read(item), item, {size})[size])
+                return Embedded(item, features=Original(item.source).view(item.box, {size}).pixels(size))
             except ImageError as error:
                 settings.check_unreadable(item.path, str(error))
                 return Embedded(item, error=str(error))

@@ -23,13 +23,14 @@ from classrep.errors import ClassrepError
 from classrep.export import export_onnx
 from classrep.features.embedder import Embedded
 from classrep.images.decode import declared_pixels
-from classrep.images.item import Item, class_name
+from classrep.images.item import Item
 from classrep.model.calibration import DEFAULT_PASS_RATE
 from classrep.serve import schemas
 from classrep.serve.guard import Guard, Policy
 from classrep.serve.matching import Matching
 from classrep.serve.metrics import Metered, Metrics
 from classrep.serve.store import Store, Unavailable
+from classrep.sources.labels import class_name
 
 STATIC = Path(__file__).parent / "static"
 MAX_IMAGES = 256

@@ -19,10 +19,10 @@ from classrep.embedding import Backbone, require_images
 from classrep.errors import ClassrepError
 from classrep.features.embedder import Settings
 from classrep.features.space import FeatureSpace
-from classrep.images.item import class_name
 from classrep.model.bank import Bank
 from classrep.model.evaluation import Skipped
 from classrep.model.representative import Representative, group_id
+from classrep.sources.labels import class_name
 from classrep.spark.rows import Input, column, embed_values
 from classrep.spark.session import parallelism
 from classrep.spark.shipping import Shipment, ship

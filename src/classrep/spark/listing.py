@@ -17,10 +17,10 @@ from pyspark.sql import DataFrame, SparkSession
 
 from classrep.errors import ClassrepError
 from classrep.files import PathLike
-from classrep.images.find import check_classes, labelled, unlabelled
 from classrep.images.item import Item
-from classrep.images.manifest import read_manifest
-from classrep.images.names import class_of, is_candidate, is_litter, is_manifest, sidecars
+from classrep.sources.find import check_classes, labelled, unlabelled
+from classrep.sources.manifest import read_manifest
+from classrep.sources.names import class_of, is_candidate, is_litter, is_manifest, sidecars
 from classrep.spark.session import parallelism
 from classrep.spark.storage import fetch, is_uri, locate
 

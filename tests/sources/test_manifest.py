@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from classrep.errors import ClassrepError
-from classrep.images.find import labelled
 from classrep.images.item import Item
-from classrep.images.manifest import csv_cell, read_manifest, write_manifest
+from classrep.sources.find import labelled
+from classrep.sources.manifest import csv_cell, read_manifest, write_manifest
 
 
 @pytest.fixture(autouse=True)

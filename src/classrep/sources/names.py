@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable
 
-from classrep.images.item import class_name
+from classrep.sources.labels import class_name
 
 _LITTER_NAMES = frozenset(
     {

@@ -19,8 +19,9 @@ from typing import TextIO
 
 from classrep.errors import ClassrepError
 from classrep.files import PathLike, replacing
-from classrep.images.columns import Columns, find_columns, header_score
-from classrep.images.item import Box, Item, class_name
+from classrep.images.item import Box, Item
+from classrep.sources.columns import Columns, find_columns, header_score
+from classrep.sources.labels import class_name
 
 logger = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from classrep.errors import ClassrepError
-from classrep.images.find import labelled, unlabelled
 from classrep.images.item import Item
-from classrep.images.names import class_of
+from classrep.sources.find import labelled, unlabelled
+from classrep.sources.names import class_of
 
 
 @pytest.fixture(autouse=True)

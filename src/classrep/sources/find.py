@@ -13,10 +13,11 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
-from classrep.errors import ClassrepError
-from classrep.images.item import ImageLike, Item, class_name
-from classrep.images.manifest import read_manifest
-from classrep.images.names import is_candidate, is_litter, is_manifest, sidecars, training_split
+from classrep.errors import ClassrepError, worded
+from classrep.images.item import ImageLike, Item
+from classrep.sources.labels import class_name
+from classrep.sources.manifest import read_manifest
+from classrep.sources.names import is_candidate, is_litter, is_manifest, sidecars, training_split
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +33,8 @@ def labelled(data: str | os.PathLike[str], *, label: str | None = None) -> list[
     """
     path = os.fspath(data)
     if not os.path.exists(path):
-        advice = "Object stores are read with --spark." if "://" in path else "Check the path."
+        spark = worded(python="classrep.spark", command="--spark")
+        advice = f"Object stores are read with {spark}." if "://" in path else "Check the path."
         raise ClassrepError(f"{path} doesn't exist. {advice}")
     if label is not None:
         name = class_name(label)

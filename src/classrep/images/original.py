@@ -1,0 +1,64 @@
+"""Original: an image that is read and decoded once, however many views are taken of it."""
+
+from __future__ import annotations
+
+import hashlib
+import struct
+from collections.abc import Collection
+
+import numpy as np
+from PIL import Image
+
+from classrep.errors import ImageError
+from classrep.images.content import read
+from classrep.images.decode import Decoder
+from classrep.images.item import Box, ImageLike
+from classrep.images.reading import Reading
+from classrep.threads import once
+
+
+class Original:
+    """Nothing is read until it is needed. Any number of threads may take views, and all may raise ImageError."""
+
+    def __init__(self, source: ImageLike, reading: Reading | None = None) -> None:
+        self.reading = reading or Reading()
+        content = self._content = once(lambda: read(source))
+        self._decoder = once(lambda: Decoder(content().data))
+
+    def digest(self, box: Box | None = None) -> bytes:
+        """Identify the image, or a box in it, by content."""
+        whole = self._content().digest
+        if box is None:
+            return whole
+        try:
+            return hashlib.sha256(b"box" + whole + struct.pack("<4d", *box)).digest()
+        except (struct.error, TypeError):
+            raise ImageError(f"the box {box!r} isn't four numbers: left, top, right, bottom") from None
+
+    def content_id(self, box: Box | None = None) -> int:
+        """Give the 64 bits of the digest by which a model knows its images."""
+        return int.from_bytes(self.digest(box)[:8], "big")
+
+    def picture(self, box: Box | None = None, *, min_side: int | None = None) -> Image.Image:
+        """Give the upright RGB image or a box of it, which the caller must not change. See `Decoder.view`."""
+        return self._decoder().view(box=box, min_side=min_side)
+
+    def view(self, box: Box | None, sizes: Collection[int]) -> View:
+        """Decode enough of the image, or of a box, for backbones of these input sizes."""
+        return View(self.picture(box, min_side=self.reading.draft_margin * max(sizes)), self.reading)
+
+
+class View:
+    """A decoded image or box, as backbones take it."""
+
+    def __init__(self, picture: Image.Image, reading: Reading) -> None:
+        self._picture, self._reading = picture, reading
+        self._by_size: dict[int, np.ndarray] = {}
+
+    def pixels(self, size: int) -> np.ndarray:
+        """Give all of it, with no crop, as (size, size, 3) uint8."""
+        if size not in self._by_size:
+            gap = self._reading.reducing_gap
+            resized = self._picture.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=gap)
+            self._by_size[size] = np.asarray(resized)
+        return self._by_size[size]

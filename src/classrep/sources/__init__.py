@@ -1,0 +1,1 @@
+"""What users pass (folders, tables, objects in memory), as items."""
