@@ -44,10 +44,10 @@ def wrong_labels(data: Features, classes: int, share: float, seed: int) -> dict[
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import cross_val_predict
 
-    chance = np.random.default_rng(seed)
-    rows = np.isin(data.labels, chance.permutation(np.unique(data.labels))[:classes])
+    rng = np.random.default_rng(seed)
+    rows = np.isin(data.labels, rng.permutation(np.unique(data.labels))[:classes])
     truth, features, ids = np.unique(data.labels[rows], return_inverse=True)[1], data.train[rows], data.ids[rows]
-    labels = flip(truth, share, chance)
+    labels = flip(truth, share, rng)
     ours = check_labels(features, labels, ids, ids, BLOCKS, 2)
     if not share:
         return {"flagged": ours.mislabelled.mean(), "outliers": ours.outliers.mean()}
@@ -60,14 +60,14 @@ def wrong_labels(data: Features, classes: int, share: float, seed: int) -> dict[
 
 def copies(folder: Path, seed: int) -> dict[str, float]:
     """Plant copies at 40 to 150% of the size, as JPEG or WebP of quality 50 to 95, and count pairs."""
-    chance, items = np.random.default_rng(seed), labelled(folder / "train")
+    rng, items = np.random.default_rng(seed), labelled(folder / "train")
     planted = set()
     with tempfile.TemporaryDirectory() as scratch:
-        for number, index in enumerate(chance.permutation(len(items))[: len(items) // 10]):
-            image, scale = Image.open(items[index].path).convert("RGB"), chance.uniform(0.4, 1.5)
+        for number, index in enumerate(rng.permutation(len(items))[: len(items) // 10]):
+            image, scale = Image.open(items[index].path).convert("RGB"), rng.uniform(0.4, 1.5)
             size = [max(24, round(side * scale)) for side in image.size]
-            path = f"{scratch}/{number}.{chance.choice(['jpg', 'webp'])}"
-            image.resize(size, chance.choice([1, 2, 3])).save(path, quality=int(chance.integers(50, 96)))
+            path = f"{scratch}/{number}.{rng.choice(['jpg', 'webp'])}"
+            image.resize(size, rng.choice([1, 2, 3])).save(path, quality=int(rng.integers(50, 96)))
             planted.add(frozenset([items[index].path, path]))
             items.append(Item(path, items[index].label))
         sets = classrep.audit(items).duplicates

@@ -22,7 +22,8 @@ from classrep.analysis.gap import Domain, domain_gap
 from classrep.analysis.recognition import with_source
 from classrep.cli.terminal import table
 from classrep.embedding import row_of
-from classrep.features.embedder import Embedded, Embedder
+from classrep.features.embedder import Embedder
+from classrep.features.embedded import Embedded
 from classrep.features.presets import PAPER_LAYER
 from classrep.features.space import FeatureSpace
 from classrep.model.matcher import lengths
@@ -49,7 +50,7 @@ PAPER = feature_space("paper")
 
 def raw(name: str, **options: object) -> FeatureSpace:
     """Give a network's own activations, unscaled, as the paper uses them."""
-    (network,) = feature_space(name, weights=args.weights, **options).networks
+    (network,) = feature_space(name, weights=args.weights, **options).backbones
     return FeatureSpace((replace(network, taps=tuple(replace(tap, length=None) for tap in network.taps)),))
 
 
@@ -140,7 +141,7 @@ def table_vii() -> None:
 
 def table_viii() -> None:
     def pooled(pool: str, folder: Path) -> str:
-        (network,) = PAPER.networks
+        (network,) = PAPER.backbones
         space = FeatureSpace((replace(network, taps=(replace(network.taps[0], pool=pool, window=2),)),))
         train, test = (embedded(PAPER, folder / split) for split in ("train", "test"))
         if pool == "avg":
@@ -225,7 +226,7 @@ def table_xii() -> None:
 def table_xiv() -> None:
     space = raw("vgg19.tv_in1k", layer="features.34", pool="none") if args.vgg else PAPER
     rows = {f"up to {n} a class": lambda t, n=n: score(space, t, shots=n) for n in (3, 50)}
-    show(f"Table XIV's protocol, with {space.networks[0].name}: top-1 / 2 / 5", rows)
+    show(f"Table XIV's protocol, with {space.backbones[0].name}: top-1 / 2 / 5", rows)
 
 
 if __name__ == "__main__":

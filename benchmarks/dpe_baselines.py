@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from classrep import Item, Settings
 from classrep.parts import Source
-from classrep.parts.graph import INPUT, Graph
+from classrep.parts.circuit import INPUT, Circuit
 from classrep.parts.networks import BANDS
 from classrep.parts.pictures import Pictures
 
@@ -43,7 +43,7 @@ class Split:
 class Untrained(nn.Module):
     """A part network's architecture with fresh weights, and with batch norms so that it can be trained."""
 
-    def __init__(self, graph: Graph, classes: int) -> None:
+    def __init__(self, graph: Circuit, classes: int) -> None:
         super().__init__()
         self.graph, self.layers = graph, nn.ModuleList()
         for node, weight, _ in graph.weighted():
@@ -85,7 +85,7 @@ def from_scratch(source: Source, split: Split) -> Curve:
     return train(timm.create_model(source.origin.name, num_classes=len(split.names)), split, 1e-3)
 
 
-def small_from_scratch(graph: Graph, split: Split) -> Curve:
+def small_from_scratch(graph: Circuit, split: Split) -> Curve:
     return train(Untrained(graph, len(split.names)), split, 2e-3)
 
 

@@ -58,10 +58,10 @@ class Pools:
         return _binary(self.test, target, len(self.test[target]), random.Random(0))
 
 
-def _binary(pool: dict[str, list[Item]], target: str, count: int, chance: random.Random) -> list[Item]:
+def _binary(pool: dict[str, list[Item]], target: str, count: int, rng: random.Random) -> list[Item]:
     """Give `count` of the target and as many others, of which a quarter are vehicles."""
     hard, easy = (
         [item for name in names if name not in DONORS[target] for item in pool[name]] for names in (HARD, EASY)
     )
-    others = chance.sample(hard, round(count / 4)) + chance.sample(easy, count - round(count / 4))
-    return chance.sample(pool[target], count) + [replace(item, label="other") for item in others]
+    others = rng.sample(hard, round(count / 4)) + rng.sample(easy, count - round(count / 4))
+    return rng.sample(pool[target], count) + [replace(item, label="other") for item in others]

@@ -113,11 +113,11 @@ def one_class(pools: Pools, source: Source, target: str, counts: list[int], seed
 
 
 def ninth_class(pools: Pools, source: Source, parts: list[Part], seed: int) -> None:
-    chance, test = random.Random(seed), [item for name in (*EIGHT, "bus") for item in pools.test[name]]
+    rng, test = random.Random(seed), [item for name in (*EIGHT, "bus") for item in pools.test[name]]
     old = rivals.Split.of(source, [item for name in EIGHT for item in pools.train[name]], test)
     network, origin = rivals.with_linear_head(source, old), source.origin
     base = base_from_module(network, old.names, size=origin.size, mean=origin.mean, std=origin.std)
-    train = [item for name in EIGHT for item in chance.sample(pools.train[name], 25)]
+    train = [item for name in EIGHT for item in rng.sample(pools.train[name], 25)]
     train += pools.training_set("bus", 25, seed)[:25]
     split = rivals.Split.of(source, train, test)
     record("8 + bus", 25, "the 8-class network", rivals.answers_of(network, old), test)

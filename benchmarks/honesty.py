@@ -30,12 +30,12 @@ def judge(data: Features, rows: np.ndarray) -> dict[str, float]:
 
 
 def some_classes(data: Features, classes: int, images: int, seed: int, *, flipped: float = 0.0) -> dict[str, float]:
-    chance = np.random.default_rng(seed)
-    chosen = np.sort(chance.permutation(np.unique(data.labels))[:classes])
+    rng = np.random.default_rng(seed)
+    chosen = np.sort(rng.permutation(np.unique(data.labels))[:classes])
     rows = draw(data.labels, images, seed)
     rows = rows[np.isin(data.labels[rows], chosen)]
     labels = data.labels.copy()
-    labels[rows] = flip(labels[rows], flipped, chance)
+    labels[rows] = flip(labels[rows], flipped, rng)
     return judge(replace(data, labels=labels), rows)
 
 

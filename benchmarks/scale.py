@@ -17,7 +17,7 @@ import numpy as np
 from support import generated, photographs, seconds, whole_process
 
 from classrep import Classifier, Item, Settings
-from classrep.features.embedder import Embedded
+from classrep.features.embedded import Embedded
 from classrep.files import cache_folder
 from classrep.sources.find import labelled
 from classrep.threads import thread_count

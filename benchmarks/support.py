@@ -15,7 +15,7 @@ from PIL import Image
 
 from classrep import Classifier, Prediction
 from classrep.embedding import blocks_of
-from classrep.features.embedder import Embedded
+from classrep.features.embedded import Embedded
 from classrep.features.space import FeatureSpace
 from classrep.model.bank import Bank, Row
 from classrep.model.predictor import Predictor, Question
@@ -55,8 +55,8 @@ def recording(model: Classifier) -> Iterator[list[Embedded]]:
 
 def draw(labels: np.ndarray, count: int, seed: int) -> np.ndarray:
     """Choose up to `count` rows of each class."""
-    chance = np.random.default_rng(seed)
-    return np.concatenate([chance.permutation(np.flatnonzero(labels == name))[:count] for name in np.unique(labels)])
+    rng = np.random.default_rng(seed)
+    return np.concatenate([rng.permutation(np.flatnonzero(labels == name))[:count] for name in np.unique(labels)])
 
 
 def fit_rows(
@@ -92,11 +92,11 @@ def features_of(folder: Path, kept: Path | None) -> Features:
     return Features.of(list(Classifier().embedder.stream(train + test)), labels, truth)
 
 
-def flip(labels: np.ndarray, share: float, chance: np.random.Generator) -> np.ndarray:
+def flip(labels: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
     """Give a copy of the labels, with a share of them changed to another class at random."""
     names, flipped = np.unique(labels), labels.copy()
-    for row in chance.permutation(len(labels))[: round(share * len(labels))]:
-        flipped[row] = chance.choice(names[names != labels[row]])
+    for row in rng.permutation(len(labels))[: round(share * len(labels))]:
+        flipped[row] = rng.choice(names[names != labels[row]])
     return flipped
 
 
@@ -110,13 +110,13 @@ def report(title: str, draws: int, trial: Callable[[int], dict[str, float]]) -> 
 
 def generated(classes: int, count: int, width: int = 2048) -> Iterator[Row]:
     """Yield features that are about as hard as real ones, for where the network isn't what is measured."""
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     for label in range(classes):
-        centre = chance.standard_normal(width, np.float32)
+        centre = rng.standard_normal(width, np.float32)
         for start in range(0, count, 1000):
-            rows = 1 + centre + 2 * chance.standard_normal((min(1000, count - start), width), np.float32)
+            rows = 1 + centre + 2 * rng.standard_normal((min(1000, count - start), width), np.float32)
             for row in (rows / (1.5 * width**0.5)).astype(np.float16):
-                yield Row(f"class {label}", int(chance.integers(2**63)), row)
+                yield Row(f"class {label}", int(rng.integers(2**63)), row)
 
 
 def photographs(sources: Sequence[str], folder: Path, size: tuple[int, int] = (4000, 3000)) -> list[str]:

@@ -58,13 +58,13 @@ def page(tool):
 @pytest.fixture(scope="session")
 def shapes(tmp_path_factory):
     """Drawings: `train` has 8 each of house, star and target, `test` has 4, and `later` has 8 faces."""
-    root, chance = tmp_path_factory.mktemp("shapes"), random.Random(1)
+    root, rng = tmp_path_factory.mktemp("shapes"), random.Random(1)
     known = ["house", "star", "target"]
     for split, names, count in (("train", known, 8), ("test", known, 4), ("later", ["face"], 8)):
         for name in names:
             (root / split / name).mkdir(parents=True)
             for number in range(count):
-                draw(name, chance).save(root / split / name / f"{number}.png")
+                draw(name, rng).save(root / split / name / f"{number}.png")
     return root
 
 

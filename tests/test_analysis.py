@@ -9,19 +9,20 @@ from sklearn.metrics.pairwise import cosine_similarity
 from classrep import Classifier, ClassrepError, Item
 from classrep.analysis.gap import domain_gap, drift
 from classrep.analysis.recognition import assess, cut_to
+from classrep.features.space import FeatureSpace
 from classrep.model.bank import Bank, Row
 
 
 def synthetic(names, *, apart, noise, seed=0):
     """A model of generated features, whose classes lie `apart` from a shared direction."""
-    chance, model = np.random.default_rng(seed), Classifier("dinov2")
-    centres = 1 + apart * chance.normal(size=(len(names), 768))
-    model.bank = Bank(768).add(
-        Row(name, int(chance.integers(2**63)), (centre + noise * chance.normal(size=768)) / 40)
+    rng, model = np.random.default_rng(seed), Classifier(FeatureSpace.of_vectors(768))
+    centres = 1 + apart * rng.normal(size=(len(names), 768))
+    bank = Bank(768).add(
+        Row(name, int(rng.integers(2**63)), (centre + noise * rng.normal(size=768)) / 40)
         for name, centre in zip(names, centres, strict=True)
         for _ in range(10)
     )
-    return model
+    return model.with_bank(bank)
 
 
 def test_the_gap_is_equation_6_over_pairs_of_representatives():

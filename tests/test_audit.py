@@ -9,7 +9,7 @@ from sklearn.datasets import load_sample_image
 from classrep import Classifier, audit, explain
 from classrep.analysis.duplicates import copy_sets
 from classrep.analysis.label_check import check_labels, fold_units
-from classrep.model.layout import Block
+from classrep.features.space import FeatureSpace
 
 
 @pytest.fixture
@@ -60,13 +60,13 @@ def test_copies_do_not_vouch_for_each_other(messy):
 def check(centres, labels):
     noise = 0.8 * np.random.default_rng(1).normal(size=(480, 64))
     features, ids = (np.repeat(centres, 40, axis=0) + noise).astype(np.float16), np.arange(480, dtype=np.uint64)
-    return check_labels(features, labels, ids, ids + 1, [Block((64,))], 2)
+    return check_labels(features, labels, ids, ids + 1, FeatureSpace.of_vectors(64), 2)
 
 
 def test_generated_flips_are_found():
-    chance, truth = np.random.default_rng(0), np.repeat(np.arange(12), 40)
-    flipped = chance.random(480) < 0.1
-    verdicts = check(chance.normal(size=(12, 64)), np.where(flipped, (truth + chance.integers(1, 12, 480)) % 12, truth))
+    rng, truth = np.random.default_rng(0), np.repeat(np.arange(12), 40)
+    flipped = rng.random(480) < 0.1
+    verdicts = check(rng.normal(size=(12, 64)), np.where(flipped, (truth + rng.integers(1, 12, 480)) % 12, truth))
     assert (verdicts.mislabelled == flipped).mean() > 0.99
     assert (verdicts.best == truth).all()
 

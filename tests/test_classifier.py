@@ -3,6 +3,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ from PIL import Image, ImageSequence
 from sklearn.metrics import precision_recall_fscore_support
 
 import classrep
-from classrep import Classifier, ClassrepError, Settings
+from classrep import Classifier, ClassrepError, Item, Settings
+from classrep.images.decode import Decoder
 
 
 def test_it_classifies_and_flags_what_it_has_not_seen(model, shapes):
@@ -75,7 +77,9 @@ def test_merging_equals_fitting_together(model, shapes):
     merged = model.copy().merge(faces)
     model.add(shapes / "later")
     assert merged.predict(shapes / "test") == model.predict(shapes / "test")
-    with pytest.raises(ClassrepError, match=r"different feature spaces: .*112 px.*154 px"):
+    with pytest.raises(
+        ClassrepError, match=r"different feature spaces: .*dinov2-small.* and .*, then .*Classifier\(model.space\)"
+    ):
         model.merge(Classifier())
 
 
@@ -101,6 +105,8 @@ def test_a_class_with_no_readable_image_is_an_error_that_changes_nothing(model, 
         (lambda m: m.add([b"a", b"b"], ["x"]), "2 images but 1 labels"),
         (lambda m: m.add([b"a"]), "has no label"),
         (lambda m: m.add([b"a"], [float("nan")]), "has no label"),
+        (lambda m: m.add([b"a"], label="Star"), "already a class 'star', and 'Star' would be a new one"),
+        (lambda m: m.rename("star", "house"), "pass `merge`"),
         (lambda m: m.add([], label="x"), "No images"),
         (lambda m: m.remove("stars"), "no class 'stars'. Its classes are: star,"),
         (lambda m: m.remove(images=np.zeros((40, 40, 3), np.uint8)), "holds none of those"),
@@ -139,8 +145,89 @@ def test_evaluation_matches_classes_by_name_and_agrees_with_scikit_learn(model, 
 
 def test_embed_gives_a_row_for_each_readable_image(model, shapes):
     result = classrep.embed([shapes / "test" / "star", b"junk"], backbone="fast")
-    assert (result.features.shape, len(result.paths), len(result.skipped)) == ((4, 2048), 4, 1)
+    assert (result.features.shape, len(result.paths), len(result.skipped)) == ((4, model.space.width), 4, 1)
     np.testing.assert_array_equal(result.features, model.embed(shapes / "test" / "star").features)
+
+
+def test_embeddings_know_their_space_and_their_rows(model, shapes, cli, tmp_path):
+    star, house = shapes / "test/star/0.png", shapes / "test/house/0.png"
+    result = model.embed([star, b"junk", house, star.read_bytes()])
+    assert (result.positions.tolist(), result.ids[0] == result.ids[2] != result.ids[1]) == ([0, 2, 3], True)
+    assert [p.label for p in model.predict_features(result.aligned())] == ["star", None, "house", "star"]
+    cli("embed", star, "--backbone", "fast", "--size", 84, "-o", tmp_path / "other.npz")
+    other = classrep.embed(star, backbone="fast", size=84)
+    assert other.features.shape[1] == result.features.shape[1]
+    for features in (
+        other,
+        other.features,
+        other.features[:1].copy(),
+        other.aligned(),
+        np.load(tmp_path / "other.npz"),
+    ):
+        with pytest.raises(ClassrepError, match="are of the feature space"):
+            model.predict_features(features)
+
+
+def test_labels_come_back_as_they_were_given(shapes, tmp_path):
+    paths = sorted((shapes / "train").glob("*/*"))
+    labels = np.repeat([10, 2, 1], 8)
+    Classifier("fast").fit(paths, labels).save(tmp_path / "m.crl")
+    model = Classifier.load(tmp_path / "m.crl")
+    assert model.add(paths[-1], label=1.0).unchanged == 1
+    found = model.predict(paths)
+    assert ([p.own_label for p in found] == labels).all()
+    assert found[0].label == "10"
+    model.rename(10, "ten")
+    assert model.predict(paths[0])[0].own_label == "ten"
+
+
+def test_a_rename_and_a_repeated_add_recompute_nothing(model_file, shapes, monkeypatch):
+    monkeypatch.setattr("classrep.model.derive.derive", lambda *_: pytest.fail("derived again"))
+    before = Classifier.load(model_file).predict(shapes / "test")
+    with Classifier.edit(model_file) as model:
+        model.add(shapes / "train")
+        model.rename("house", "zoo")
+    after = Classifier.load(model_file)
+    assert list(after.classes) == ["star", "target", "zoo"]
+    expected = [(p.label.replace("house", "zoo"), p.confidence) for p in before]
+    assert [(p.label, p.confidence) for p in after.predict(shapes / "test")] == expected
+    assert after.bank.classes["zoo"].holds(after.embed(shapes / "train/house").ids).all()
+
+
+def test_a_stream_answers_without_waiting_for_later_images(model, shapes):
+    answered = threading.Event()
+
+    def camera():
+        yield shapes / "test/star/0.png"
+        assert answered.wait(60)
+        yield shapes / "test/house/0.png"
+
+    stream = model.predict_stream(camera())
+    assert next(stream).label == "star"
+    answered.set()
+    assert [p.label for p in stream] == ["house"]
+
+
+def test_a_file_is_decoded_once_for_all_its_boxes_which_share_a_group(shapes, monkeypatch):
+    files, made = sorted((shapes / "train/star").iterdir())[:3], []
+    items = [Item(file, "star", box=(5 * n, 0, 200 + 30 * n, 320)) for n in range(4) for file in files]
+    monkeypatch.setattr("classrep.images.original.Decoder", lambda *args: made.append(1) or Decoder(*args))
+    model = Classifier("fast", settings=Settings(cache=False)).fit(items)
+    assert len(made) == len(set(model.bank.classes["star"].sample_groups)) == 3
+
+
+def test_one_class_reports_no_accuracy(shapes):
+    result = Classifier("fast").fit(shapes / "train/star", "star").evaluate(shapes / "test")
+    assert (result.top1, result.calibration_error, result.per_class["star"].recall) == (None, None, None)
+    assert (result.per_class["star"].pass_rate >= 0.75, result.extra_flagged) == (True, 1)
+
+
+def test_top_k_counts_the_true_class_down_to_that_rank(shapes):
+    paths = sorted((shapes / "train").glob("*/*"))
+    model = Classifier("fast").fit(paths, np.arange(24) // 3)
+    image = shapes / "test/star/0.png"
+    result = model.evaluate([image] * 8, [candidate.label for candidate in model.predict(image, top=8)[0].top])
+    assert (result.top1, result.top2, result.top5) == (1 / 8, 2 / 8, 5 / 8)
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")

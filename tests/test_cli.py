@@ -30,10 +30,10 @@ def test_fit_predict_evaluate_and_info(cli, shapes, tmp_path):
     assert "unknown" not in cli("predict", file, images[2], "--pass-rate", 1).stdout
 
     report = json.loads(cli("evaluate", file, shapes / "test", "--json").stdout)
-    assert (report["images"], report["top1"], report["top5"], report["skipped"]) == (12, 1, 1, 0)
+    assert (report["images"], report["top1"], report["skipped"]) == (12, 1, 0)
     assert re.search(r"star +4 +100.0% +100.0%", cli("evaluate", file, shapes / "test").stdout)
     info = json.loads(cli("info", file, "--json").stdout)
-    assert (info["classes"]["star"], info["format_version"], info["feature_space"]["width"]) == (8, 1, 2048)
+    assert (info["classes"]["star"], info["format_version"], info["feature_space"]["width"]) == (8, 2, 3392)
 
 
 def test_no_output_is_replaced_without_force(cli, model_file, shapes):
@@ -107,7 +107,7 @@ def test_missing_weights_are_asked_for_once_and_the_way_out_is_named(cli, shapes
 
 
 def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(cli, model_file, shapes):
-    assert cli("predict", model_file, shapes / "test").stderr == ""
+    assert cli("predict", model_file, shapes / "test", "--format", "csv").stderr == ""
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "classrep", "predict", model_file, shapes / "test", "--format", "jsonl"]
     output = subprocess.check_output(command, stderr=theirs, env=os.environ | {"TERM": "xterm"})

@@ -16,8 +16,8 @@ from sklearn.datasets import load_sample_image
 
 from classrep import Classifier, ClassrepError, export_onnx
 from classrep.features.cpu import CpuRunner
-from classrep.features.embedder import Embedder, Settings
-from classrep.model.bank import Bank, Row
+from classrep.features.embedder import Embedder
+from classrep.features.settings import Settings
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -35,7 +35,7 @@ def test_an_export_answers_as_the_library_does_at_any_size(model, shapes, precis
     graph = export_onnx(model, precision=precision)
     onnx.checker.check_model(loaded := onnx.load_model_from_string(graph), full_check=True)
     assert {node.domain for node in loaded.graph.node} == {""}
-    model.embedder = Embedder(model.space, Settings(), CpuRunner(model.space, int8=precision == "int8"))
+    model = model.with_embedder(Embedder(model.space, Settings(), CpuRunner(model.space, int8=precision == "int8")))
     session = onnxruntime.InferenceSession(graph)
     for image in (Image.open(shapes / "test/star/0.png"), Image.fromarray(load_sample_image("china.jpg"))):
         for size in ((112, 112), (640, 120), (32, 32), (112, 300), (1, 1)):
@@ -43,16 +43,19 @@ def test_an_export_answers_as_the_library_does_at_any_size(model, shapes, precis
             assert_same(session, {"image": pixels}, model.predict(pixels)[0], 1e-3 if size == (112, 112) else 0.03)
 
 
-@pytest.mark.parametrize(("head", "count"), [("whitened", 5), ("whitened", 60), ("cosine", 5)])
-def test_the_head_alone_matches_for_low_rank_dense_and_mixed_classes(head, count):
-    chance, model = np.random.default_rng(0), Classifier("dinov2", head=head)
-    centres = chance.normal(size=(12, 768))
-    rows = (centres[index % 12] + 2 * chance.normal(size=768) for index in range(12 * count))
-    model.bank = Bank(768).add(Row(f"c{min(index % 12, 3)}", index + 1, row / 60) for index, row in enumerate(rows))
-    session = onnxruntime.InferenceSession(export_onnx(model, head_only=True, pass_rate=0.5))
-    queries = np.float16((centres + 2 * chance.normal(size=(12, 768))) / 60).astype(np.float32)
-    for query, prediction in zip(queries, model.predict_features(queries, pass_rate=0.5), strict=True):
-        assert_same(session, {"features": query}, prediction)
+def test_the_cascade_is_exported_whole_and_as_a_head(shapes):
+    model = Classifier.from_folder(shapes / "train")
+    model.add(shapes / "test/star/0.png", label="house", move=True)
+    graph = export_onnx(model)
+    onnx.checker.check_model(loaded := onnx.load_model_from_string(graph), full_check=True)
+    assert ("If" in {node.op_type for node in loaded.graph.node}, len(graph) < 50e6) == (True, True)
+    whole, head = map(onnxruntime.InferenceSession, (graph, export_onnx(model, head_only=True)))
+    paths = [*sorted((shapes / "test").glob("*/*")), shapes / "later/face/0.png"]
+    expected = model.predict(paths)
+    assert (expected[4].label, expected[-1].unknown) == ("house", True)
+    for path, features, prediction in zip(paths, model.embed(paths).features, expected, strict=True):
+        assert_same(head, {"features": features}, prediction)
+        assert_same(whole, {"image": np.asarray(Image.open(path))}, prediction, 0.05)
 
 
 @pytest.mark.parametrize("pool", ["max", "min"])
@@ -65,6 +68,9 @@ def test_the_papers_pooling_is_exported(shapes, pool):
     assert_same(onnxruntime.InferenceSession(export_onnx(model)), {"image": pixels}, model.predict(pixels)[0])
     session = onnxruntime.InferenceSession(export_onnx(model, head_only=True))
     assert_same(session, {"features": model.embed(pixels).features[0]}, model.predict(pixels)[0])
+    assert model.predict_features(model.embed(pixels))[0].confidence == pytest.approx(
+        model.predict(pixels)[0].confidence
+    )
 
 
 def test_an_uncalibrated_model_says_why_it_cannot_be_exported(shapes):

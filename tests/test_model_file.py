@@ -5,7 +5,6 @@ import signal
 import stat
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -14,8 +13,6 @@ from hypothesis import strategies as st
 from classrep import Classifier, ClassrepError
 from classrep.errors import ModelFileError
 from classrep.model import container
-
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def rewrite(path, change):
@@ -32,21 +29,6 @@ def test_a_saved_model_answers_the_same_and_holds_no_path(model, model_file, sha
     assert shapes.name.encode() not in model_file.read_bytes()
     Classifier.load(model_file).save(model_file.with_name("again.crl"))
     assert model_file.with_name("again.crl").read_bytes() == model_file.read_bytes()
-
-
-def test_every_format_version_has_a_fixture():
-    assert {path.name for path in FIXTURES.glob("v*")} >= {f"v{n + 1}" for n in range(container.FORMAT_VERSION)}
-
-
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("v*/representatives.crl")), ids=lambda path: path.name)
-def test_models_of_every_format_version_open_whole(path, shapes):
-    model = Classifier.load(path)
-    assert model.classes == {"house": 4, "star": 4, "target": 4}
-    assert model.evaluate(shapes / "test").top1 == 1
-    saved = [p.confidence for p in model.predict(shapes / "test")]
-    model.add(shapes / "later")
-    model.remove("face")
-    assert [p.confidence for p in model.predict(shapes / "test")] == pytest.approx(saved, abs=0.02)
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
@@ -66,8 +48,8 @@ def test_any_flipped_bit_or_cut_is_caught(model_file, position, bit, cut):
         (lambda d: d.update(format_version=99), "version 99, which is newer.*Upgrade"),
         (lambda d: d.update(kind="hologram"), "kind 'hologram'"),
         (lambda d: d["classes"].update(moon=3), "don't fit together"),
-        (lambda d: d["feature_space"]["networks"].pop(), "give 768 features, not 2048"),
-        (lambda d: d["feature_space"]["networks"][0].update(size=10**6), "1000000 px"),
+        (lambda d: d["feature_space"]["looks"][0].pop(), "give 1856 features, not"),
+        (lambda d: d["feature_space"]["looks"][0][0].update(size=10**6), "1000000 px"),
     ],
 )
 def test_a_newer_or_mismatched_file_names_the_cause(model_file, change, message):

@@ -3,56 +3,37 @@
 from __future__ import annotations
 
 import copy
-import itertools
-import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from classrep.embedding import (
-    Backbone,
-    Embeddings,
-    answer,
-    blocks_of,
-    embed_labelled,
-    embed_with,
-    readable,
-    ready_features,
-    row_of,
-)
-from classrep.errors import ClassrepError, ModelFileError
-from classrep.features.embedder import Embedded, Embedder, Settings
-from classrep.features.presets import default_head, feature_space
+from classrep.editing import Change, add_images, refuse_twins, remove_images, warn_of_contested
+from classrep.embedding import Embeddings, embed_with, ready_features
+from classrep.errors import ClassrepError
+from classrep.features.embedded import Embedded, Skipped, readable
+from classrep.features.embedder import Embedder
+from classrep.features.presets import BackboneChoice, default_head, feature_space
+from classrep.features.settings import Settings
 from classrep.features.space import FeatureSpace
-from classrep.files import PathLike, check_output, locked, replacing
-from classrep.images.item import Item
-from classrep.model import container
-from classrep.model.bank import Bank, Row, check_renaming
-from classrep.model.calibration import DEFAULT_PASS_RATE
-from classrep.model.evaluation import Evaluation, Judged, Skipped, summarise
-from classrep.model.file import Stored, read_model, write_model
-from classrep.model.head import check_head
-from classrep.model.network import NetworkHead
-from classrep.model.predictor import Prediction, Predictor, Question
+from classrep.files import PathLike, locked
+from classrep.judging import evaluate
+from classrep.model.answers import OwnLabel, Prediction, Question
+from classrep.model.bank import Bank
+from classrep.model.container import FORMAT_VERSION
+from classrep.model.contents import Contents, Editable
+from classrep.model.evaluation import Evaluation
+from classrep.model.familiarity import DEFAULT_PASS_RATE
+from classrep.model.file import read_model, save_model, write_model
+from classrep.model.heads import recipe_of
+from classrep.model.model import Model
+from classrep.predicting import Predictor
 from classrep.sources.arguments import Images, items_of, labelled_items
-from classrep.sources.labels import class_name
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Change:
-    """What a call did. `unchanged` counts images that were already held, or that weren't there to remove."""
-
-    added: int = 0
-    removed: int = 0
-    unchanged: int = 0
-    skipped: tuple[Skipped, ...] = ()
+from classrep.sources.labels import class_name, plain_label
 
 
 class Classifier:
@@ -65,7 +46,7 @@ class Classifier:
 
     def __init__(
         self,
-        backbone: Backbone = "default",
+        backbone: BackboneChoice = "default",
         *,
         size: int | None = None,
         layer: str | Sequence[str] | None = None,
@@ -74,22 +55,31 @@ class Classifier:
         head: str | None = None,
         settings: Settings | None = None,
     ) -> None:
-        settings = settings or Settings()
-        self._head = check_head(head or default_head(backbone))
-        self.space = feature_space(backbone, size=size, layer=layer, pool=pool, window=window, weights=settings.weights)
-        self.embedder = Embedder(self.space, settings)
-        self.last_change = Change()
-        self._bank: Bank | None = Bank(self.space.width)
-        self._counts: dict[str, int] = {}
-        self._predictor: Predictor | None = None
+        settings, head = settings or Settings(), head or default_head(backbone)
+        recipe_of(head)
+        space = feature_space(backbone, size=size, layer=layer, pool=pool, window=window, weights=settings.weights)
+        self._start(Editable(space, head, {}, Bank(space.width)), Embedder(space, settings))
+
+    def _start(self, contents: Contents, embedder: Embedder) -> None:
+        self._contents, self._embedder, self._last_change = contents, embedder, Change()
+        # The checksum that each file had when this model last read or wrote it.
         self._checksums: dict[Path, str] = {}
+        self._format_version = FORMAT_VERSION
+
+    @classmethod
+    def of(cls, contents: Contents, embedder: Embedder, change: Change | None = None) -> Classifier:
+        """Wrap contents that were made elsewhere, such as on Spark, with an embedder of their feature space."""
+        model = cls.__new__(cls)
+        model._start(contents, embedder)
+        model._last_change = change or Change()
+        return model
 
     @classmethod
     def from_folder(
         cls,
         data: PathLike,
         *,
-        backbone: Backbone = "default",
+        backbone: BackboneChoice = "default",
         size: int | None = None,
         layer: str | Sequence[str] | None = None,
         pool: str | None = None,
@@ -103,115 +93,83 @@ class Classifier:
     @classmethod
     def load(cls, path: PathLike, *, settings: Settings | None = None, editable: bool = True) -> Classifier:
         """Open a model file. With `editable=False` its samples stay on disk, and it can only predict."""
-        stored = read_model(path, bank=editable)
-        try:
-            space = FeatureSpace.from_dict(stored.feature_space, stored.graphs)
-        except (KeyError, TypeError, ValueError) as error:
-            raise container.damaged(path, f"its feature space isn't valid ({error})") from error
-        model = cls.from_predictor(space, stored.predictor, stored.counts, settings=settings)
-        model._head, model._bank, model._checksums = stored.head, stored.bank, {Path(path).resolve(): stored.checksum}
-        return model
-
-    @classmethod
-    def from_predictor(
-        cls,
-        space: FeatureSpace,
-        predictor: Predictor | None,
-        counts: Mapping[str, int],
-        *,
-        settings: Settings | None = None,
-    ) -> Classifier:
-        """Wrap a finished head, such as a trained network's."""
-        model = cls(space, settings=settings)
-        model._bank, model._counts, model._predictor = None, dict(counts), predictor
-        if model.network is not None:
-            model._head = model.network.form
+        opened = read_model(path, bank=editable)
+        model = cls.of(opened.contents, Embedder(opened.contents.space, settings or Settings()))
+        model._checksums, model._format_version = {Path(path).resolve(): opened.checksum}, opened.format_version
         return model
 
     @classmethod
     @contextmanager
     def edit(cls, path: PathLike, *, settings: Settings | None = None) -> Iterator[Classifier]:
-        """Load a model, and save it when the block ends well. Other editors wait, so no change is lost."""
+        """Load a model, and save any change when the block ends well. Other editors wait, so no change is lost."""
         if not Path(path).is_file():
             cls.load(path)  # Gives the cause, before a lock file is made for nothing.
         with locked(path):
             model = cls.load(path, settings=settings)
-            before = model._counts  # Every change replaces it.
+            loaded = model.contents
             yield model
-            if model._counts is not before:
+            if model.contents is not loaded:
                 model.save(path)
 
     def save(self, path: PathLike, *, overwrite: bool = True) -> None:
         """Write the model in one step. Refuses to undo what another program has saved there meanwhile."""
         target = Path(path).resolve()
-        check_output(path, force=True)
-        with locked(path):
-            check_output(path, force=overwrite)
-            if target in self._checksums and container.stored_checksum(path) not in (
-                None,
-                self._checksums[target],
-            ):
-                raise ModelFileError(
-                    f"{path} was changed after this model was read from it, and saving would lose that change. "
-                    "Save under another name, or make changes inside `with Classifier.edit(path)`."
-                )
-            with replacing(path) as stream:
-                checksum = self.write(stream)
-        self._checksums = self._checksums | {target: checksum}
+        checksum = save_model(path, self._derived(), overwrite=overwrite, replaces=self._checksums.get(target))
+        self._checksums, self._format_version = self._checksums | {target: checksum}, FORMAT_VERSION
 
     def write(self, stream: IO[bytes]) -> str:
         """Write the model file's bytes to a stream, and give their checksum."""
-        predictor, bank = self.predictor if self._counts else None, None if self.network else self.bank
-        space = self.space
-        return write_model(
-            stream, Stored(space.to_dict(), space.graphs, self.head, self._counts, predictor, bank, self.kind)
-        )
+        return write_model(stream, self._derived())
 
     def copy(self) -> Classifier:
         """Give a model that can be changed without touching this one. It costs next to nothing."""
         return copy.copy(self)
 
+    def with_embedder(self, embedder: Embedder) -> Classifier:
+        """Give a copy that computes its features with another embedder of this space, such as one already loaded."""
+        self.space.require_same(embedder.space)
+        model = self.copy()
+        model._embedder = embedder
+        return model
+
+    def with_bank(self, bank: Bank) -> Classifier:
+        """Give a model of the same feature space and head, with other representatives."""
+        return Classifier.of(self.contents.with_bank(bank), self.embedder)
+
+    @property
+    def contents(self) -> Contents:
+        return self._contents
+
+    @property
+    def embedder(self) -> Embedder:
+        return self._embedder
+
+    @property
+    def last_change(self) -> Change:
+        return self._last_change
+
+    @property
+    def space(self) -> FeatureSpace:
+        return self.contents.space
+
     @property
     def classes(self) -> dict[str, int]:
         """Each class's name and number of images."""
-        return dict(self._counts)
-
-    @property
-    def network(self) -> NetworkHead | None:
-        """The trained layers of a model that `parts` made; None for a model of representatives."""
-        head = self._predictor and self._predictor.head
-        return head if isinstance(head, NetworkHead) else None
+        return dict(sorted(self.contents.counts.items()))
 
     @property
     def head(self) -> str:
         """The head's name. To try the other, merge this model into `Classifier(model.space, head=...)`."""
-        return self._head
-
-    @property
-    def kind(self) -> str:
-        return "network" if self.network else "representatives"
+        return self.contents.head
 
     @property
     def bank(self) -> Bank:
-        if self.network:
-            raise ClassrepError(
-                "This model is a trained network, with no representatives. Add classes with `classrep parts extend`; "
-                "for anything else, run `classrep parts learn` again."
-            )
-        if self._bank is None:
-            raise ClassrepError("This model was loaded with editable=False. Load it again without that.")
-        return self._bank
-
-    @bank.setter
-    def bank(self, bank: Bank) -> None:
-        self._bank, self._counts, self._predictor = bank, bank.counts, None
+        return self.contents.require_bank()
 
     @property
-    def predictor(self) -> Predictor:
-        """The head and its calibration, derived on first use after a change."""
-        if self._predictor is None:
-            self._predictor = Predictor.derive(self.bank, blocks_of(self.space), self.head, self.embedder.threads)
-        return self._predictor
+    def fitted(self) -> Model:
+        """The heads and their calibration, derived on first use after a change."""
+        return self.contents.model(self.embedder.threads)
 
     def fit(
         self,
@@ -222,13 +180,12 @@ class Classifier:
     ) -> Classifier:
         """Start afresh from images and their labels, or from a folder or manifest that holds both.
 
-        Images of one group (a burst, a patient, a site) are held out together in calibration.
+        Images of one group (a patient, a site) are held out together in calibration.
         `last_change` lists the images that were skipped.
         """
-        fresh = self.copy()
-        fresh.bank = Bank(self.bank.width)
-        self.last_change = fresh.add(images, labels, groups=groups)
-        self.bank = fresh.bank
+        fresh = self.with_bank(Bank(self.space.width))
+        change = fresh.add(images, labels, groups=groups)
+        self._contents, self._last_change = fresh.contents, change
         return self
 
     def add(
@@ -240,72 +197,51 @@ class Classifier:
         groups: Iterable[object] | None = None,
         move: bool = False,
     ) -> Change:
-        """Add images to new or existing classes. With `move`, other classes that hold them give them up."""
-        items, skipped = labelled_items(images, labels, label=label, groups=groups), list[Skipped]()
-        change = self.absorb(embed_labelled(self.embedder, items, skipped), move=move)
-        self.last_change = replace(change, skipped=tuple(skipped))
-        return self.last_change
+        """Add images to new or existing classes.
 
-    def absorb(self, results: Iterable[Embedded], *, move: bool = False) -> Change:
+        With `move` they are corrections: other classes give them up, and they get this label from now on.
+        """
+        labels = labels if labels is None or isinstance(labels, str) else list(labels)
+        items, skipped = labelled_items(images, labels, label=label, groups=groups), list[Skipped]()
+        refuse_twins((str(item.label) for item in items), self.bank.classes)
+        bank, change = add_images(self.bank, self.embedder.labelled(items, skipped), move=move)
+        given = labels if isinstance(labels, list) else [label]
+        return self._change(bank, replace(change, skipped=tuple(skipped)), _own_labels(given))
+
+    def absorb(self, results: Sequence[Embedded], *, move: bool = False) -> Change:
         """Add labelled images that are already embedded."""
-        before, seen = self.bank, itertools.count()
-        rows: Iterable[Row] = (row_of(result) for result, _ in zip(results, seen, strict=False))
-        if move:
-            rows = list(rows)
-        bank = before.add(rows)
-        added = bank.images - before.images
-        if isinstance(rows, list):
-            bank = bank.move(rows)
-            for label in sorted(before.classes.keys() - bank.classes.keys()):
-                log.warning("The class %s is gone, as all its images have moved.", label)
-        _warn_of_contested(bank, before)
-        return self._change(bank, Change(added, before.images + added - bank.images, next(seen) - added))
+        refuse_twins((str(result.item.label) for result in results), self.bank.classes)
+        return self._change(*add_images(self.bank, results, move=move))
 
     def remove(self, *labels: object, images: Images | None = None) -> Change:
         """Remove whole classes by name, or single `images` from whichever classes hold them."""
         names = [name for each in labels for name in (each if isinstance(each, list | tuple | set) else [each])]
-        bank, skipped, absent = self.bank.remove({class_name(name) for name in names}), list[Skipped](), 0
-        if images is not None:
-            results = list(readable(self.embedder.stream(items_of(images)), skipped))
-            held = self.bank.holds(np.array([result.id for result in results], np.uint64))
-            if not held.any():
-                raise ClassrepError(
-                    "The model holds none of those images. They are matched by content: pass the very files "
-                    "that were added."
-                )
-            for index in np.flatnonzero(~held):
-                log.warning("The model doesn't hold %s.", results[index].item.path or "one of the images")
-            bank, absent = bank.remove_images(list(map(row_of, results))), int((~held).sum())
-        elif not names:
+        if images is None and not names:
             raise ClassrepError("Nothing was named. Give the classes or the images to remove.")
-        return self._change(bank, Change(0, self.bank.images - bank.images, absent, tuple(skipped)))
+        bank, change, skipped = self.bank.remove(set(map(class_name, names))), Change(), list[Skipped]()
+        if images is not None:
+            bank, change = remove_images(bank, list(readable(self.embedder.stream(items_of(images)), skipped)))
+        return self._change(bank, replace(change, removed=self.bank.images - bank.images, skipped=tuple(skipped)))
 
     def rename(self, old: object, new: object, *, merge: bool = False) -> None:
         """Rename a class. With `merge`, `new` may be another class, and the two become one."""
-        old, new = class_name(old), class_name(new)
-        if self.network is None or merge:
-            self.bank = self.bank.rename(old, new, merge=merge)
-            return
-        check_renaming(old, new, self._counts)
-        self._counts = {new if label == old else label: count for label, count in self._counts.items()}
-        self._predictor = replace(self.predictor, labels=tuple(self._counts))
+        old_name, new_name = class_name(old), class_name(new)
+        if merge and new_name in self.contents.counts:
+            contents = self.contents.with_bank(self.bank.rename(old_name, new_name, merge=True))
+        else:
+            contents = self.contents.renamed(old_name, new_name)
+        self._contents = replace(contents, own_labels={**contents.own_labels, **_own_labels([new])})
 
     def merge(self, *others: Classifier) -> Classifier:
         """Take in other models of the same feature space, and give this one. Same-named classes become one."""
-        bank = self.bank
+        bank, own_labels = self.bank, dict[str, OwnLabel]()
         for other in others:
-            self.require_space(other)
-            bank = bank.merge(other.bank)
-        _warn_of_contested(bank, self.bank)
-        self.bank = bank
+            self.space.require_same(other.space)
+            refuse_twins(other.classes, bank.classes)
+            bank, own_labels = bank.merge(other.bank), own_labels | dict(other.contents.own_labels)
+        warn_of_contested(bank, self.bank)
+        self._change(bank, self.last_change, own_labels)
         return self
-
-    def require_space(self, other: Classifier) -> None:
-        if other.space != self.space:
-            raise ClassrepError(
-                f"The models have different feature spaces: {self.space} and {other.space}. "
-                "Fit them with the same backbone and size."
-            )
 
     def predict(
         self,
@@ -320,7 +256,8 @@ class Classifier:
         `pass_rate` is the share of known classes' images that shouldn't be called unknown.
         `classes` limits the answers to those classes.
         """
-        return list(self.predict_stream(images, top=top, pass_rate=pass_rate, classes=classes))
+        predictor = self.predictor(self.question(top, pass_rate, classes))
+        return [prediction for _, prediction in predictor.of_items(self.embedder, items_of(images))]
 
     def predict_stream(
         self,
@@ -330,86 +267,77 @@ class Classifier:
         pass_rate: float = DEFAULT_PASS_RATE,
         classes: Collection[object] | None = None,
     ) -> Iterator[Prediction]:
-        """Do as `predict` does, lazily, in memory that doesn't grow with the number of images."""
-        results = self.answers(self.embedder.stream(items_of(images)), self.question(top, pass_rate, classes))
-        return (prediction for _, prediction in results)
+        """Do as `predict` does, lazily, in memory that doesn't grow with the number of images.
+
+        An iterator is read on another thread, so that no answer waits for a later image, as of a camera.
+        """
+        predictor = self.predictor(self.question(top, pass_rate, classes))
+        return (prediction for _, prediction in predictor.of_items(self.embedder, items_of(images), live=True))
 
     def predict_features(
-        self, features: ArrayLike, *, top: int = 5, pass_rate: float = DEFAULT_PASS_RATE
+        self,
+        features: Embeddings | Mapping[str, Any] | ArrayLike,
+        *,
+        top: int = 5,
+        pass_rate: float = DEFAULT_PASS_RATE,
     ) -> list[Prediction]:
-        """Classify (n, width) feature vectors of this model's feature space."""
-        results = (Embedded(Item(row), features=row) for row in ready_features(np.asarray(features), self.space))
-        return [prediction for _, prediction in self.answers(results, self.question(top, pass_rate))]
-
-    def question(self, top: int, pass_rate: float, classes: Collection[object] | None = None) -> Question:
-        """Check the options of a prediction, before any image is read."""
-        chosen = None if classes is None else set(map(class_name, [classes] if isinstance(classes, str) else classes))
-        self.predictor.columns(chosen)
-        return Question(top, pass_rate, chosen)
+        """Classify what `embed` gave or wrote for this model's feature space, or a bare (n, width) array of it."""
+        return self.predictor(Question(top, pass_rate)).of_features(ready_features(features, self.space))
 
     def rank(self, images: Images, label: object, *, pass_rate: float = DEFAULT_PASS_RATE) -> list[Prediction]:
-        """Give predictions in order of `likeness` to one class, the most alike first and the unreadable last."""
+        """Give predictions in order of `likeness`, the chance of being of one class, with the unreadable last."""
         question = replace(self.question(1, pass_rate, [label]), classes=None, rank=class_name(label))
-        found = (prediction for _, prediction in self.answers(self.embedder.stream(items_of(images)), question))
+        found = (prediction for _, prediction in self.predictor(question).of_items(self.embedder, items_of(images)))
         return sorted(found, key=lambda each: np.inf if each.likeness is None else -each.likeness)
-
-    def answers(self, results: Iterable[Embedded], question: Question) -> Iterator[tuple[Embedded, Prediction]]:
-        """Pair embedded images with their predictions."""
-        return answer(self.predictor, results, question)
 
     def evaluate(
         self, images: Images, labels: Iterable[object] | None = None, *, pass_rate: float = DEFAULT_PASS_RATE
     ) -> Evaluation:
         """Measure the model on a folder or manifest, or on images and their labels."""
-        return self.judge(*self.test_images(images, labels), pass_rate)
-
-    def test_images(
-        self, images: Images, labels: Iterable[object] | None = None
-    ) -> tuple[Iterator[Embedded], list[Skipped]]:
-        """Embed labelled images lazily. The list fills with the unreadable ones meanwhile."""
-        items, skipped = labelled_items(images, labels), list[Skipped]()
-        if {item.label for item in items}.isdisjoint(self.predictor.labels):
-            raise ClassrepError(
-                f"No class of the test images (such as {items[0].label!r}) is in the model (which has "
-                f"{self.predictor.labels[0]!r}). Classes match by name: rename the folders or the classes."
-            )
-        return embed_labelled(self.embedder, items, skipped), skipped
-
-    def judge(self, results: Iterable[Embedded], skipped: list[Skipped], pass_rate: float) -> Evaluation:
-        judged, ids = [], []
-        for result, prediction in self.answers(results, Question(5, pass_rate)):
-            judged.append(Judged(str(result.item.label), prediction))
-            ids.append(result.id)
-        seen = None if self._bank is None else int(self._bank.holds(np.array(ids, np.uint64)).sum())
-        return replace(summarise(judged, self._counts), seen_in_training=seen, skipped=skipped)
+        return evaluate(self._derived(), self.embedder, labelled_items(images, labels), pass_rate)
 
     def embed(self, images: Images) -> Embeddings:
         """Give images' features in this model's feature space."""
         return embed_with(self.embedder, images)
 
+    def question(self, top: int, pass_rate: float, classes: Collection[object] | None = None) -> Question:
+        """Check the options of a prediction, before any image is read."""
+        chosen = None if classes is None else set(map(class_name, [classes] if isinstance(classes, str) else classes))
+        self.fitted.columns(chosen)
+        return Question(top, pass_rate, chosen)
+
+    def predictor(self, question: Question) -> Predictor:
+        return Predictor(self.fitted, question, self.contents.own_labels)
+
     def info(self) -> dict[str, Any]:
         """Describe the model, as `classrep info --json` does."""
-        summary = {
-            "format_version": container.FORMAT_VERSION,
-            "kind": self.kind,
+        heads = self.fitted.heads if self.classes else []
+        return {
+            "format_version": self._format_version,
+            "kind": self.contents.kind,
             "classes": self.classes,
-            "images": sum(self._counts.values()),
+            "images": sum(self.classes.values()),
             "head": self.head,
             "feature_space": self.space.to_dict(),
-            "parameters": self.space.parameters + (self.network.parameters if self.network else 0),
-        }
-        if self.network:
-            summary["parts"] = [part.name for part in self.network.parts]
-        return summary | (self.predictor.summary() if self._counts else {"calibrated": False})
+            "space_id": self.space.digest,
+            "parameters": self.space.parameters + sum(head.parameters for head in heads),
+        } | (self.fitted.summary() if self.classes else {"calibrated": False})
 
     def __repr__(self) -> str:
-        return f"<Classifier of {len(self._counts)} classes on {self.space}>"
+        return f"<Classifier of {len(self.classes)} classes on {self.space}>"
 
-    def _change(self, bank: Bank, change: Change) -> Change:
-        self.bank, self.last_change = bank, change
+    def _derived(self) -> Contents:
+        """Give the contents with their model ready, so that it is derived on this classifier's threads."""
+        if self.contents.counts:
+            self.contents.model(self.embedder.threads)
+        return self.contents
+
+    def _change(self, bank: Bank, change: Change, own_labels: Mapping[str, OwnLabel] | None = None) -> Change:
+        self._contents, self._last_change = self.contents.with_bank(bank, own_labels), change
         return change
 
 
-def _warn_of_contested(bank: Bank, before: Bank) -> None:
-    if count := len(np.setdiff1d(bank.contested(), before.contested())):
-        log.warning("Images that now count in more than one class: %d. `add --move` keeps each in one.", count)
+def _own_labels(given: Iterable[object]) -> dict[str, OwnLabel]:
+    """Give, by class name, the labels that aren't text."""
+    labels = (plain_label(label) for label in given if label is not None and not isinstance(label, str))
+    return {class_name(label): label for label in labels if not isinstance(label, str)}

@@ -1,126 +1,119 @@
-"""From what a user passes to features: the glue that `embed` and `Classifier` share."""
+"""Features as users see them: `embed`, and the checks on vectors that come back."""
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from classrep.errors import ClassrepError
-from classrep.features.embedder import Embedded, Embedder, Settings, as_stored
-from classrep.features.presets import feature_space
+from classrep.features.embedded import Skipped, skip
+from classrep.features.embedder import Embedder
+from classrep.features.pooling import pooled
+from classrep.features.presets import BackboneChoice, feature_space
+from classrep.features.runner import as_stored
+from classrep.features.settings import Settings
 from classrep.features.space import FeatureSpace
-from classrep.images.item import Item
-from classrep.model.bank import Row
-from classrep.model.evaluation import Skipped
-from classrep.model.layout import Block, split
-from classrep.model.matcher import lengths
-from classrep.model.predictor import Prediction, Predictor, Question
-from classrep.model.representative import group_id
+from classrep.model.algebra import unit_rows
 from classrep.sources.arguments import Images, items_of
-from classrep.threads import batches, serial_blas
 
-# A preset, a timm name, a torch.nn.Module, a list of those, or a FeatureSpace.
-Backbone: TypeAlias = Any
-BATCH = 64
-log = logging.getLogger(__name__)
+
+class Features(np.ndarray):
+    """An array whose slices and copies remember their feature space, so that another space's model refuses them."""
+
+    space_id: str | None
+
+    def __array_finalize__(self, origin: Any) -> None:
+        self.space_id = getattr(origin, "space_id", None)
+
+    def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False, /) -> Any:
+        """What is computed from features is a plain array."""
+        return result[()] if return_scalar else result.view(np.ndarray)
 
 
 @dataclass(frozen=True, eq=False)
 class Embeddings:
-    """One fp32 row of `features` for each readable image. A path is None for an image held in memory."""
+    """One fp32 row of `features` for each readable image. A path is None for an image held in memory.
+
+    `ids` identify the images by content, and `positions` are their places among all the inputs, readable or not.
+    """
 
     paths: list[str | None]
     features: np.ndarray
     skipped: list[Skipped]
+    ids: np.ndarray
+    positions: np.ndarray
+    space_id: str
+
+    def aligned(self) -> np.ndarray:
+        """Give one row for each input, in order, with NaN for an unreadable one."""
+        shape = len(self.paths) + len(self.skipped), self.features.shape[1]
+        rows = np.full_like(self.features, np.nan, shape=shape)
+        rows[self.positions] = self.features
+        return rows
 
 
 def embed(
     images: Images,
     *,
-    backbone: Backbone = "default",
+    backbone: BackboneChoice = "default",
     size: int | None = None,
     layer: str | Sequence[str] | None = None,
     pool: str | None = None,
     window: int | None = None,
     settings: Settings | None = None,
 ) -> Embeddings:
-    """Give the features of images, folders or manifests."""
+    """Give the features of images, folders or manifests, from every look."""
     settings = settings or Settings()
     space = feature_space(backbone, size=size, layer=layer, pool=pool, window=window, weights=settings.weights)
     return embed_with(Embedder(space, settings), images)
 
 
 def embed_with(embedder: Embedder, images: Images) -> Embeddings:
-    skipped: list[Skipped] = []
-    results = list(readable(embedder.stream(items_of(images)), skipped))
-    features = np.array([result.features for result in results], np.float32).reshape(-1, embedder.space.width)
-    return Embeddings([result.item.path for result in results], pooled(features, embedder.space), skipped)
+    space, skipped = embedder.space, list[Skipped]()
+    paths, rows, ids, positions = [], [], [], []
+    for position, result in enumerate(embedder.stream(items_of(images))):
+        if result.error is not None:
+            skip(result.item.path, result.error, skipped)
+            continue
+        paths.append(result.item.path)
+        rows.append(result.features)
+        ids.append(result.id)
+        positions.append(position)
+    features = pooled(np.array(rows, np.float32).reshape(-1, space.width), space.taps).view(Features)
+    features.space_id = space.digest
+    return Embeddings(paths, features, skipped, np.array(ids, np.uint64), np.array(positions, np.intp), space.digest)
 
 
-def pooled(features: np.ndarray, space: FeatureSpace) -> np.ndarray:
-    """Give (n, width) features as users see them: in fp32, with any pooling that is left to the head applied."""
-    if any(tap.pools_late for tap in space.taps):
-        return np.hstack(list(split(features, blocks_of(space))))
-    return features.astype(np.float32, copy=False)
+def require_space_id(space_id: str | None, space: FeatureSpace) -> None:
+    if space_id is not None and space_id != space.digest:
+        raise ClassrepError(
+            f"The features are of the feature space {space_id[:8]}, but this model's is {space}. "
+            "Embed the images again, with the model's own backbone."
+        )
 
 
-def row_of(result: Embedded) -> Row:
-    assert result.features is not None
-    return Row(result.item.label or "", result.id, result.features, group_id(result.item.group))
+def ready_features(given: Embeddings | Mapping[str, Any] | ArrayLike, space: FeatureSpace) -> np.ndarray:
+    """Check features that were computed elsewhere, and round them as the runners' are.
 
-
-def blocks_of(space: FeatureSpace) -> list[Block]:
-    return [
-        Block(tap.shape, tap.pool, tap.window or 1) if tap.pools_late else Block((tap.width,)) for tap in space.taps
-    ]
-
-
-def readable(results: Iterable[Embedded], skipped: list[Skipped]) -> Iterator[Embedded]:
-    """Pass on the images that have features, and name the others."""
-    for result in results:
-        if result.error is None:
-            yield result
-        else:
-            skipped.append(Skipped(result.item.path, result.error))
-            log.warning("Skipped %s: %s.", result.item.path or "an image", result.error.rstrip("."))
-
-
-def embed_labelled(embedder: Embedder, items: Sequence[Item], skipped: list[Skipped]) -> Iterator[Embedded]:
-    """Yield the readable images' features, then fail if some class had none."""
-    empty = {item.label for item in items}
-    for result in readable(embedder.stream(items), skipped):
-        empty.discard(result.item.label)
-        yield result
-    require_images(empty)
-
-
-def require_images(empty_classes: Collection[str | None]) -> None:
-    if empty_classes:
-        names = ", ".join(sorted(map(repr, empty_classes)))
-        raise ClassrepError(f"No image of {names} could be read. Give each class a readable image, or leave it out.")
-
-
-def answer(
-    predictor: Predictor, results: Iterable[Embedded], question: Question
-) -> Iterator[tuple[Embedded, Prediction]]:
-    """Pair embedded images with their predictions, a few at a time."""
-    for batch in batches(results, BATCH):
-        features = [result.features for result in batch if result.features is not None]
-        with serial_blas():
-            found = iter(predictor.predict(np.stack(features), question) if features else ())
-        for result in batch:
-            prediction = next(found) if result.error is None else Prediction(error=result.error)
-            yield result, replace(prediction, path=result.item.path, box=result.item.box)
-
-
-def ready_features(features: np.ndarray, space: FeatureSpace) -> np.ndarray:
-    """Check (n, width) features that were computed elsewhere, and round them as the runners' are."""
-    if features.ndim != 2 or features.shape[1] != space.width:
-        raise ClassrepError(f"The features have shape {features.shape[1:]}, but this model takes {space.width} values")
-    if not np.isfinite(features).all():
+    They may be what `embed` gave or wrote, or a bare (n, width) array. A row of NaN alone stays as it is.
+    """
+    if isinstance(given, Mapping):
+        space_id, given = str(given["space_id"]) if "space_id" in given else None, given["features"]
+    else:
+        space_id = getattr(given, "space_id", None)
+    require_space_id(space_id, space)
+    features = np.asarray(given.features if isinstance(given, Embeddings) else given)
+    if features.ndim != 2 or features.shape[1] not in (space.pooled_width, space.width):
+        raise ClassrepError(
+            f"The features have shape {features.shape[1:]}, but this model takes {space.pooled_width} values"
+        )
+    is_present = ~np.isnan(features).all(axis=1)
+    if not np.isfinite(features[is_present]).all():
         raise ClassrepError("The features hold values that aren't numbers")
-    return as_stored(features / lengths(features)[:, None] if space.is_of_vectors else features)
+    ready = np.full(features.shape, np.nan, np.float16)
+    ready[is_present] = as_stored(unit_rows(features[is_present]) if space.is_of_vectors else features[is_present])
+    return ready

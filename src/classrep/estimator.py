@@ -10,11 +10,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from classrep.errors import ClassrepError
+from classrep.features.space import FeatureSpace
+from classrep.model.answers import UNCALIBRATED
 from classrep.model.bank import Bank, Row
-from classrep.model.calibration import DEFAULT_PASS_RATE, UNCALIBRATED, Calibration
-from classrep.model.layout import Block
-from classrep.model.predictor import Predictor
+from classrep.model.derive import derive
+from classrep.model.familiarity import DEFAULT_PASS_RATE, check_pass_rate
+from classrep.model.heads.base import Match
 from classrep.model.representative import features_id, group_id
+from classrep.model.stage import Calibration
 
 
 class RepresentativeClassifier(ClassifierMixin, BaseEstimator):
@@ -41,29 +44,28 @@ class RepresentativeClassifier(ClassifierMixin, BaseEstimator):
             for index, vector, unit in zip(indices, normalize(features), units, strict=True)
         )
         width = features.shape[1]
-        self.predictor_ = Predictor.derive(Bank(width).add(rows), [Block((width,))], self.head)
+        self.model_ = derive(Bank(width).add(rows), FeatureSpace.of_vectors(width), self.head)
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        best = self._match(X)[0].argmax(axis=1)
+        best = self._match(X).scores.argmax(axis=1)
         return self.classes_[best]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Give calibrated probabilities. Fails where the data couldn't calibrate them."""
-        scores, _ = self._match(X)
-        return self._calibration().probabilities(scores)
+        scores = self._match(X).scores
+        return self._calibration().softmax.probabilities(scores)
 
     def predict_unknown(self, X: ArrayLike) -> np.ndarray:
         """Give True for each row that belongs to none of the classes."""
-        _, likeness = self._match(X)
-        return likeness.max(axis=1) < self._calibration().threshold(self.pass_rate)
+        match, familiarity = self._match(X), self._calibration().familiarity
+        return familiarity.typicality(match).max(axis=1) < familiarity.cut(1 - check_pass_rate(self.pass_rate))
 
-    def _match(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    def _match(self, X: ArrayLike) -> Match:
         check_is_fitted(self)
-        features = normalize(validate_data(self, X, reset=False, dtype=[np.float64, np.float32]))
-        return self.predictor_.head.match(features)
+        return self.model_.match(normalize(validate_data(self, X, reset=False, dtype=[np.float64, np.float32])))
 
     def _calibration(self) -> Calibration:
-        if self.predictor_.calibration is None:
+        if self.model_.calibration is None:
             raise ClassrepError(UNCALIBRATED)
-        return self.predictor_.calibration
+        return self.model_.calibration

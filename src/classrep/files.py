@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, TypeAlias
 
-from classrep.errors import ClassrepError
+from classrep.errors import ClassrepError, worded
 
 PathLike: TypeAlias = str | os.PathLike[str]
 log = logging.getLogger(__name__)
@@ -74,7 +74,8 @@ def check_output(path: PathLike, *, force: bool) -> None:
     if target.exists() and not target.is_file():
         raise ClassrepError(f"{path} is a folder, a pipe or a device. Give the name of an ordinary file.")
     if target.exists() and not force:
-        raise ClassrepError(f"{path} already exists. Choose another name, or pass --force to replace it.")
+        way = worded(python="`overwrite=True` (for parts, `force=True`)", command="--force")
+        raise ClassrepError(f"{path} already exists. Choose another name, or pass {way} to replace it.")
     if not target.parent.is_dir():
         raise ClassrepError(f"The folder {target.parent} doesn't exist. Create it first.")
     if not os.access(target.parent, os.W_OK):

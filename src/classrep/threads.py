@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from functools import cache
 from itertools import islice
+from queue import SimpleQueue
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -35,19 +36,76 @@ def thread_count(requested: int | None = None) -> int:
     return requested
 
 
-def ordered_map(function: Callable[[In], Out], values: Iterable[In], threads: int, *, ahead: int = 0) -> Iterator[Out]:
-    """Map on a pool of threads, reading only a little (or `ahead` values) ahead of the consumer."""
-    running: deque[Future[Out]] = deque()
+def ordered_map(
+    function: Callable[[In], Out], values: Iterable[In], threads: int, *, live: bool = False
+) -> Iterator[Out]:
+    """Map on a pool of threads, reading only a little ahead of the consumer.
+
+    With `live`, the values are fetched on a thread of their own, so that no result waits for a later value.
+    """
+    return (batch[0] for batch in ordered_batches(function, values, threads, 1, live=live))
+
+
+def ordered_batches(
+    function: Callable[[In], Out], values: Iterable[In], threads: int, size: int, *, live: bool = False
+) -> Iterator[list[Out]]:
+    """Do as `ordered_map` does, in lists of `size`. With `live`, a list holds only the values that have arrived."""
     pool = ThreadPoolExecutor(threads, thread_name_prefix="classrep")
+    futures = (pool.submit(function, value) for value in values)
     try:
-        for value in values:
-            running.append(pool.submit(function, value))
-            if len(running) >= max(ahead, 8 * threads):
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        with closing((_fetched_apart if live else _fetched_here)(futures, size, max(2 * size, 8 * threads))) as batches:
+            for batch in batches:
+                yield [future.result() for future in batch]
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _fetched_here(values: Iterator[In], size: int, ahead: int) -> Generator[list[In], None, None]:
+    waiting = deque(islice(values, ahead))
+    while waiting:
+        yield [waiting.popleft() for _ in range(min(size, len(waiting)))]
+        waiting.extend(islice(values, size))
+
+
+def _fetched_apart(values: Iterator[In], size: int, ahead: int) -> Generator[list[In], None, None]:
+    arrived: SimpleQueue[In | _End] = SimpleQueue()
+    room, is_wanted = threading.Semaphore(ahead), True
+
+    def fetch() -> None:
+        try:
+            for value in values:
+                arrived.put(value)
+                room.acquire()
+                if not is_wanted:
+                    return
+            arrived.put(_End())
+        except BaseException as error:  # It is raised again on the consumer's thread.
+            arrived.put(_End(error))
+
+    # A daemon, since a camera may never give its next frame.
+    threading.Thread(target=fetch, name="classrep-fetch", daemon=True).start()
+    try:
+        batch: list[In] = []
+        while not isinstance(value := arrived.get(), _End):
+            batch.append(value)
+            room.release()
+            if len(batch) == size or arrived.empty():
+                yield batch
+                batch = []
+        if batch:
+            yield batch
+        if value.error is not None:
+            raise value.error
+    finally:
+        is_wanted = False
+        room.release()
+
+
+@dataclass(frozen=True)
+class _End:
+    """Follows the last value, with any error that cut the values short."""
+
+    error: BaseException | None = None
 
 
 def once(function: Callable[[], Out]) -> Callable[[], Out]:
@@ -74,14 +132,14 @@ def batches(values: Iterable[In], size: int) -> Iterator[list[In]]:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep each matrix product on its caller's thread. Idle BLAS threads spin, and starve all other work.
+    """Keep each of NumPy's matrix products on its caller's thread. Idle BLAS threads spin, and starve all other work.
 
     The limit is one per process, so of overlapping callers the first sets it and the last lifts it.
     """
     global _users, _restore
     with _lock:
         if _users == 0:
-            _restore = _controller("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
+            _restore = _controller().limit(limits=1, user_api="blas")
         _users += 1
     try:
         yield
@@ -93,6 +151,5 @@ def serial_blas() -> Iterator[None]:
 
 
 @cache
-def _controller(with_scipy: bool) -> ThreadpoolController:
-    """SciPy brings a second BLAS, which a controller sees only if it is already loaded."""
+def _controller() -> ThreadpoolController:
     return ThreadpoolController()

@@ -14,9 +14,9 @@ from sklearn.datasets import load_sample_image
 
 from classrep.classifier import Classifier
 from classrep.errors import ClassrepError
-from classrep.features.embedder import Settings
+from classrep.features.settings import Settings
 from classrep.files import PathLike
-from classrep.model.predictor import Prediction
+from classrep.model.answers import Prediction
 
 SIDE = 320
 EXAMPLES = 12
@@ -33,15 +33,15 @@ def demo(folder: PathLike | None = None, *, settings: Settings | None = None) ->
     if folder is not None and Path(folder).exists() and (Path(folder).is_file() or any(Path(folder).iterdir())):
         raise ClassrepError(f"{folder} isn't an empty folder. Name a new one.")
     with tempfile.TemporaryDirectory() as scratch:
-        root, chance = Path(folder or scratch), random.Random(0)
+        root, rng = Path(folder or scratch), random.Random(0)
         for name in _SHAPES:
             examples = root / ("later" if name == "face" else "train") / name
             examples.mkdir(parents=True)
             for number in range(EXAMPLES):
-                draw(name, chance).save(examples / f"{number}.png")
+                draw(name, rng).save(examples / f"{number}.png")
         (root / "new").mkdir()
         for name in _SHAPES:
-            draw(name, chance).save(root / "new" / f"{name}.png")
+            draw(name, rng).save(root / "new" / f"{name}.png")
         Image.fromarray(load_sample_image("flower.jpg")).save(root / "new" / "flower.png")
 
         model = Classifier.from_folder(root / "train", settings=settings)
@@ -53,14 +53,14 @@ def demo(folder: PathLike | None = None, *, settings: Settings | None = None) ->
         return [*steps, Step(story, model.predict(root / "new"))]
 
 
-def draw(name: str, chance: random.Random) -> Image.Image:
+def draw(name: str, rng: random.Random) -> Image.Image:
     """Draw a star, a target, a house or a face, of any colour, size and tilt."""
-    ground = tuple(chance.randint(200, 255) for _ in range(3))
+    ground = tuple(rng.randint(200, 255) for _ in range(3))
     image = Image.new("RGB", (SIDE, SIDE), ground)
-    colour = f"hsl({chance.randrange(360)}, 70%, 45%)"
-    _SHAPES[name](ImageDraw.Draw(image), colour, SIDE / 2, SIDE * chance.uniform(0.25, 0.4))
-    shift = (chance.randint(-20, 20), chance.randint(-20, 20))
-    return image.rotate(chance.uniform(-15, 15), Image.Resampling.BICUBIC, translate=shift, fillcolor=ground)
+    colour = f"hsl({rng.randrange(360)}, 70%, 45%)"
+    _SHAPES[name](ImageDraw.Draw(image), colour, SIDE / 2, SIDE * rng.uniform(0.25, 0.4))
+    shift = (rng.randint(-20, 20), rng.randint(-20, 20))
+    return image.rotate(rng.uniform(-15, 15), Image.Resampling.BICUBIC, translate=shift, fillcolor=ground)
 
 
 def _star(pen: ImageDraw.ImageDraw, colour: str, middle: float, radius: float) -> None:

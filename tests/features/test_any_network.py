@@ -89,7 +89,7 @@ def test_a_module_is_left_as_it_was_and_its_model_needs_no_torch(small, shapes, 
     [("resnet101", "layer4.2.conv3", (2048, 7, 7)), ("vgg19", "features.34", (512, 14, 14))],
 )
 def test_the_papers_other_networks_have_its_shapes(name, layer, shape):
-    from classrep.features.timm_networks import list_layers
+    from classrep.features.timm_modules import list_layers
 
     assert list_layers(name)[1][layer] == shape
 
@@ -106,11 +106,11 @@ def test_seeded_weights_from_a_folder_give_wide_features_for_either_head(shapes,
     for head in ("whitened", "cosine"):
         other = Classifier(model.space, head=head, settings=settings).merge(model)
         assert other.evaluate(shapes / "test").top1 > 0.7
-        assert sum(factor.nbytes for factor in other.predictor.head.factors) <= 12 * 100_352 * 4
+        assert sum(factor.nbytes for factor in other.fitted.heads[0].factors) <= 12 * 100_352 * 4
 
 
 def test_a_timm_name_is_pinned_and_a_transformer_gives_its_grid(cli):
-    (network,) = feature_space("resnet18", layer="layer3", pool="max").networks
+    (network,) = feature_space("resnet18", layer="layer3", pool="max").backbones
     assert (network.name, len(network.weights.revision), network.taps[0].width) == ("resnet18.a1_in1k", 40, 256)
     layers = json.loads(cli("layers", "vit_small_patch14_dinov2", "--size", 56, "--json").stdout)
     assert (layers["blocks.3"], layers["blocks.3:class"], layers["output"]) == ([384, 4, 4], [384, 1, 1], [384, 1, 1])
@@ -121,7 +121,7 @@ def test_a_timm_name_is_pinned_and_a_transformer_gives_its_grid(cli):
     [
         ({"backbone": "resnet18x"}, "no backbone 'resnet18x'.*resnet18"),
         ({"backbone": "resnet18", "layer": "layer9"}, "no layer 'layer9'. The closest names are: layer"),
-        ({"backbone": "resnet18", "pool": "median"}, "avg, max, min, none"),
+        ({"backbone": "resnet18", "pool": "median"}, "avg, max, min, std, none"),
         ({"backbone": "resnet18", "window": 9}, "7 x 7"),
         ({"backbone": "default", "layer": "x"}, "name a timm network"),
         ({"backbone": 3}, "isn't a backbone"),
@@ -134,9 +134,11 @@ def test_wrong_choices_list_the_right_ones(options, message):
 
 @pytest.mark.parametrize(("half", "tolerance"), [(False, 1e-4), (True, 2e-2)])
 def test_the_torch_runner_gives_the_same_features(half, tolerance):
-    space, image = feature_space("default", size=56), {56: photo(56)}
-    batch = TorchRunner(space, "cpu", half=half).run_batch([image, {56: photo(56)[::-1]}])
-    np.testing.assert_allclose(batch[0], CpuRunner(space, int8=False).run(image), atol=tolerance)
+    space = feature_space("default", size=56)
+    for backbone in space.backbones:
+        image = photo(backbone.size)
+        batch = TorchRunner(space, "cpu", half=half).open(backbone, 1)([image, image[::-1]])
+        np.testing.assert_allclose(batch[:1], CpuRunner(space, int8=False).open(backbone, 1)([image]), atol=tolerance)
 
 
 def test_a_model_from_the_torch_runner_works_on_the_default_one(model, shapes):

@@ -20,10 +20,14 @@ def database(tmp_path, monkeypatch, cache_dir, fitted):
 
 
 def embed(images, backbone="fast", **settings):
-    """Give the features, and how many images the network had to run on."""
+    """Give the features, and how many images the last backbone had to run on."""
     model, runs = Classifier(backbone, settings=Settings(**settings)), []
-    run = model.embedder.runner.run
-    model.embedder.runner.run = lambda *a, **k: runs.append(1) or run(*a, **k)
+    load, last = model.embedder.runner.open, model.space.backbones[-1]
+
+    def counting(backbone, threads):
+        return lambda batch: runs.extend(batch if backbone == last else ()) or load(backbone, threads)(batch)
+
+    model.embedder.runner.open = counting
     return model.embed(images).features, len(runs)
 
 

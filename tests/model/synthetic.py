@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from classrep.features.space import Backbone, FeatureSpace, Tap, Weights
+from classrep.model import derive as deriving
+from classrep.model.answers import Question
 from classrep.model.bank import Bank, Row
-from classrep.model.layout import Block
-from classrep.model.predictor import Predictor, Question
 from classrep.model.representative import features_id
 
 WIDTH = 48
@@ -24,18 +25,24 @@ def rows_of(features, labels, groups=None):
     return [Row(str(y), features_id(x), x, int(g)) for x, y, g in zip(features, labels, groups, strict=True)]
 
 
-def derive(features, labels, groups=None, head="whitened"):
-    width = features.shape[1]
-    return Predictor.derive(Bank(width).add(rows_of(features, labels, groups)), [Block((width,))], head)
+def space_of(*looks):
+    """Give a space with these taps or widths as its looks, each four times the cost of the last."""
+    taps = (look if isinstance(look, Tap) else Tap("x", (look, 1, 1)) for look in looks)
+    return FeatureSpace(tuple((Backbone("vectors", "x", Weights(""), 28, (tap,), 4**n),) for n, tap in enumerate(taps)))
 
 
-def answers(predictor, features, **question):
-    found = predictor.predict(features, Question(**question))
+def derive(features, labels, groups=None, head="whitened", space=None):
+    bank = Bank(features.shape[1]).add(rows_of(features, labels, groups))
+    return deriving.derive(bank, space or space_of(bank.width), head)
+
+
+def answers(model, features, **question):
+    found = model.predict(features, Question(**question))
     return tuple(np.array([getattr(p, name) for p in found]) for name in ("label", "confidence", "unknown"))
 
 
 def assert_same_bank(one, other):
     assert one.counts == other.counts
     for label in one.labels:
-        for name in ("total", "ids", "sample", "sample_ids", "sample_groups"):
+        for name in ("total", "ids", "sample", "sample_ids", "sample_groups", "sample_corrected"):
             np.testing.assert_array_equal(getattr(one.classes[label], name), getattr(other.classes[label], name))

@@ -16,7 +16,7 @@ from classrep.features.cpu import CpuRunner
 from classrep.features.space import FeatureSpace
 from classrep.parts import Part, Pick, Recipe, Source, extract_parts, find_parts, load_library, save_library
 from classrep.parts.extraction import outputs_of, whole_parts
-from classrep.parts.networks import network_of
+from classrep.parts.networks import backbone_of
 from classrep.parts.repair import correlations
 from classrep.parts.sharing import share, share_and_mend
 from classrep.parts.tracing import contributions
@@ -32,8 +32,8 @@ NETWORKS = {
 
 
 def crops(count, seed):
-    chance, photos = np.random.default_rng(seed), load_sample_images().images
-    corners = chance.integers(0, [270, 480], (count, 2))
+    rng, photos = np.random.default_rng(seed), load_sample_images().images
+    corners = rng.integers(0, [270, 480], (count, 2))
     views = (photos[index % 2][top : top + 150, left : left + 150] for index, (top, left) in enumerate(corners))
     return np.stack([Image.fromarray(view).resize((64, 64)) for view in views])
 
@@ -61,7 +61,8 @@ def test_unpruned_parts_equal_the_source_and_pruned_ones_are_smaller(name):
 
     (small,) = extract_parts(source, picks, crops(8, 0), recipe=Recipe(budget=0.015, steps=2))
     assert small.graph.parameters <= 0.015 * source.origin.parameters < whole.graph.parameters
-    peaks = CpuRunner(FeatureSpace((network_of(small.graph, [small]),))).run({64: pixels[0].numpy()})[:3]
+    backbone = backbone_of(small.graph, [small])
+    peaks = CpuRunner(FeatureSpace.of(backbone)).open(backbone, 1)([pixels[0].numpy()])[0, :3]
     np.testing.assert_allclose(peaks, small.maps(pixels)[0, [1, 0, 2]].amax(dim=(1, 2)), rtol=1e-3, atol=1e-4)
 
 
@@ -170,7 +171,7 @@ def test_a_library_loads_without_its_source(parts, tmp_path):
     for loaded, part in zip(load_library(tmp_path), sorted(parts, key=lambda part: part.name), strict=True):
         assert (loaded.pick, loaded.origin, loaded.fidelity) == (part.pick, part.origin, part.fidelity)
         torch.testing.assert_close(loaded.maps(pixels), part.maps(pixels))
-    with pytest.raises(ClassrepError, match="--force"):
+    with pytest.raises(ClassrepError, match="force=True"):
         save_library(parts, tmp_path)
 
 

@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 
 from classrep import Classifier, ClassrepError, explain, export_onnx
+from classrep.model.heads.trained import TrainedHead
 from classrep.parts import (
     Pick,
     Recipe,
@@ -43,7 +44,7 @@ def test_the_form_follows_where_the_parts_come_from(learned, parts, shapes):
     )
     apart, mixed = learn(shapes / "train", parts, mode="seq"), learn(shapes / "train", parts + other)
     assert [model.head for model in (learned, apart, mixed)] == ["ShaDPE", "SeqDPE", "SeqDPE of ShaDPEs"]
-    assert [len(model.network.layers) for model in (learned, apart, mixed)] == [1, 2, 2]
+    assert [len(TrainedHead.among(model.fitted.heads).layers) for model in (learned, apart, mixed)] == [1, 2, 2]
     assert learned.info()["parameters"] < min(0.05 * parts[0].origin.parameters, apart.info()["parameters"] / 3)
     assert all(model.evaluate(shapes / "test").top1 == 1 for model in (learned, apart, mixed))
 
@@ -64,7 +65,7 @@ def test_a_learned_model_runs_without_torch(learned, shapes, tmp_path):
         == 0
     )
     explained = json.loads(run("explain", file, image, "-o", tmp_path / "why.png", "--json").stdout)
-    assert (explained["label"], len(explained["parts"])) == ("a star", len(learned.network.parts))
+    assert (explained["label"], len(explained["parts"])) == ("a star", len(learned.info()["parts"]))
     for refused in (
         run("add", file, shapes / "later"),
         run("remove", file, "house"),
@@ -74,12 +75,12 @@ def test_a_learned_model_runs_without_torch(learned, shapes, tmp_path):
 
 
 def test_credits_add_up_to_the_lead_over_a_typical_image(learned, shapes):
-    result, head = explain(learned, shapes / "test/house/0.png"), learned.network
-    best, rival = (learned.predictor.labels.index(candidate.label) for candidate in result.prediction.top)
+    result, head = explain(learned, shapes / "test/house/0.png"), TrainedHead.among(learned.fitted.heads)
+    best, rival = (learned.fitted.labels.index(candidate.label) for candidate in result.prediction.top)
     typical = head.match(head.typical[None])[0][0]
     lead = result.prediction.top[0].score - result.prediction.top[1].score - (typical[best] - typical[rival])
     total = sum(part.credit for part in result.parts)
-    assert total == pytest.approx(lead * learned.predictor.calibration.sharpness, rel=1e-3)
+    assert total == pytest.approx(lead * learned.fitted.calibration.softmax.sharpness, rel=1e-3)
 
 
 @pytest.mark.parametrize("form", ["reduced", "complete"])
@@ -119,7 +120,7 @@ def test_extending_needs_old_and_new_classes(learned, model, parts, shapes):
     for base, data, message in (
         (learned, "later", "no images of the old classes"),
         (learned, "train", "already has all"),
-        (model, "later", "classrep add"),
+        (model, "later", "Use `add`"),
     ):
         with pytest.raises(ClassrepError, match=message):
             extend(base, shapes / data, parts)
@@ -127,7 +128,7 @@ def test_extending_needs_old_and_new_classes(learned, model, parts, shapes):
 
 def test_parts_serve_as_a_backbone(parts, shapes):
     model = Classifier(as_backbone(parts)).fit(shapes / "train")
-    assert len(model.space.networks) == 1
+    assert len(model.space.backbones) == 1
     model.add(shapes / "later")
     assert model.evaluate(shapes / "test").top1 == 1
 

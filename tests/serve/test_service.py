@@ -31,6 +31,23 @@ def test_predictions_equal_the_librarys_and_a_bad_image_is_a_row(client, model, 
     assert client.post("/v1/predict", data={"images": str(images[0])}).status_code == 422
 
 
+def test_requests_at_once_each_get_their_own_answers_whatever_another_does(client, model, shapes):
+    paths = sorted((shapes / "test").glob("*/*"))
+
+    def ask(number):
+        uploads = files(*paths[number % 12 :: 5]) if number % 7 else [("images", ("bad.jpg", b"junk"))]
+        return client.post("/v1/predict", params={"top": 1 + number % 3}, files=uploads).json()
+
+    expected = [p.top[0].score for p in model.predict(paths)]
+    assert np.diff(np.sort(expected)).min() > 1e-5
+    with ThreadPoolExecutor(12) as pool:
+        for number, rows in enumerate(pool.map(ask, range(48))):
+            if number % 7:
+                assert [row["top"][0]["score"] for row in rows] == pytest.approx(expected[number % 12 :: 5], abs=5e-6)
+            else:
+                assert [set(row) for row in rows] == [{"path", "error"}]
+
+
 def test_features_and_the_head_give_the_same_answers(client, model, shapes, tmp_path):
     image = shapes / "test/house/0.png"
     (row,) = client.post("/v1/features", files=files(image)).json()

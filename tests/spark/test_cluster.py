@@ -80,9 +80,9 @@ def test_an_object_store_gives_the_files_that_a_folder_does(spark, s3, awkward, 
 
 
 def test_ready_vectors_make_a_model_inside_a_pipeline_that_saves(spark, tmp_path):
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     labels = np.arange(900) % 3
-    vectors = chance.normal(size=(3, 16))[labels] + 0.3 * chance.normal(size=(900, 16))
+    vectors = rng.normal(size=(3, 16))[labels] + 0.3 * rng.normal(size=(900, 16))
     frame = spark.createDataFrame(
         [(Vectors.dense(v), int(y)) for v, y in zip(vectors, labels, strict=True)], ["features", "label"]
     )

@@ -11,12 +11,12 @@ import numpy as np
 
 from classrep.analysis.duplicates import copy_sets, sketch
 from classrep.analysis.label_check import MAX_COPIES, check_labels, fold_units
-from classrep.embedding import Backbone, blocks_of, embed_labelled, readable
-from classrep.features.embedder import Embedder, Settings
-from classrep.features.presets import feature_space
+from classrep.features.embedded import Skipped, readable
+from classrep.features.embedder import Embedder
+from classrep.features.presets import BackboneChoice, feature_space
+from classrep.features.settings import Settings
 from classrep.images.item import Item
-from classrep.model.evaluation import Skipped
-from classrep.model.representative import group_id
+from classrep.model.bank import Row
 from classrep.sources.arguments import Images, items_of, labelled_items
 from classrep.threads import ordered_map
 
@@ -97,7 +97,7 @@ def audit(
     data: Images,
     *,
     against: Images | None = None,
-    backbone: Backbone = "default",
+    backbone: BackboneChoice = "default",
     size: int | None = None,
     settings: Settings | None = None,
 ) -> Audit:
@@ -106,9 +106,9 @@ def audit(
     embedder = Embedder(feature_space(backbone, size=size, weights=settings.weights), settings)
     given, tests = labelled_items(data, None), [] if against is None else list(items_of(against))
     features = np.empty((len(given) + len(tests), embedder.space.width), np.float16)
-    items, ids = list[Item](), list[int]()
+    items, ids, groups = list[Item](), list[int](), list[int]()
     for results in (
-        embed_labelled(embedder, given, skipped),
+        embedder.labelled(given, skipped),
         readable(embedder.stream(tests), skipped),
     ):
         count = len(items)
@@ -116,13 +116,13 @@ def audit(
             features[len(items)] = result.features
             items.append(result.item)
             ids.append(result.id)
+            groups.append(Row.of(result).group)
 
     content = np.array(ids, np.uint64)
     copies = copy_sets(content, features, np.array(list(ordered_map(sketch, items, embedder.threads))))
     names, labels = np.unique([str(item.label) for item in items[:count]], return_inverse=True)
-    groups = np.array([group_id(item.group) for item in items[:count]], np.uint64)
-    units = fold_units(np.unique(copies[:count], return_inverse=True)[1], groups)
-    verdicts = check_labels(features, labels, content[:count], units, blocks_of(embedder.space), embedder.threads)
+    units = fold_units(np.unique(copies[:count], return_inverse=True)[1], np.array(groups[:count], np.uint64))
+    verdicts = check_labels(features, labels, content[:count], units, embedder.space, embedder.threads)
 
     def suspects(flagged: np.ndarray, scores: np.ndarray) -> list[Suspect]:
         rows = sorted(np.flatnonzero(flagged), key=lambda row: -scores[row])

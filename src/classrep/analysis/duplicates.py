@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from classrep.errors import ImageError
 from classrep.images.item import Item
 from classrep.images.original import Original
-from classrep.model.matcher import lengths
+from classrep.model.algebra import lengths
 
 SKETCH, COARSE = 16, 8
 # Copies have nearly the same coarse layout, then the same sketch and tint, and also similar features.

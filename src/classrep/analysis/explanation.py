@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -13,13 +13,12 @@ from PIL import Image
 from classrep.analysis.drawing import TILE, fitted, heat_over, in_place, sheet
 from classrep.classifier import Classifier
 from classrep.errors import ClassrepError, ImageError
-from classrep.features.cpu import CpuRunner
-from classrep.features.space import FeatureSpace
+from classrep.features.pooling import pooled
 from classrep.images.item import ImageLike, Item
-from classrep.images.original import Original
-from classrep.model.head import Head
-from classrep.model.matcher import lengths
-from classrep.model.predictor import Prediction, Question
+from classrep.images.original import Original, View
+from classrep.model.algebra import unit_rows
+from classrep.model.answers import Prediction, Question
+from classrep.model.heads.trained import TrainedHead
 from classrep.sources.arguments import Images, items_of
 from classrep.threads import ordered_map
 
@@ -74,7 +73,7 @@ class Explanation:
         nearest = [
             (
                 Original(e.item.source).picture(e.item.box, min_side=TILE),
-                f"example of {e.label}\nsimilarity {e.similarity:.2f}",
+                f"a close example of\n{e.label}",
             )
             for e in self.examples
         ]
@@ -92,14 +91,16 @@ def explain(model: Classifier, image: ImageLike | Item, *, data: Images | None =
     item, *more = islice(items_of(image), 2)
     if more:
         raise ClassrepError("That is several images. Give one.")
-    ((result, prediction),) = model.answers(model.embedder.stream([item]), Question(top=2))
+    (result,) = model.embedder.stream([item])
     if result.features is None:
         raise ImageError(f"Can't read {item.path or 'the image'}: {result.error}.")
-    content = Original(item.source)
-    picture = content.picture(item.box, min_side=2 * TILE)
-    columns = [model.predictor.labels.index(candidate.label) for candidate in prediction.top]
-    if model.network:
-        return Explanation(prediction, fitted(picture), parts=_firings(model, content, item, result.features, columns))
+    (prediction,) = model.predictor(Question(top=2)).of_embedded([result])
+    original = Original(item.source, model.space.reading)
+    picture = original.picture(item.box, min_side=2 * TILE)
+    columns = [model.fitted.labels.index(candidate.label) for candidate in prediction.top]
+    if (trained := TrainedHead.among(model.fitted.heads)) is not None:
+        view = original.view(item.box, model.space.sizes)
+        return Explanation(prediction, fitted(picture), parts=_firings(model, trained, view, result.features, columns))
     examples = [] if data is None else _examples(model, result.features, prediction, data)
     return Explanation(prediction, fitted(picture), _heats(model, picture, columns), examples)
 
@@ -109,19 +110,19 @@ def _heats(model: Classifier, picture: Image.Image, columns: list[int]) -> list[
 
     This works for any backbone, and asks the model itself rather than a stand-in for it.
     """
-    size, chance = max(model.space.sizes), np.random.default_rng(0)
+    size, rng = max(model.space.sizes), np.random.default_rng(0)
     pixels = np.asarray(picture.resize((size, size)), np.float32)
     cell, masks = HEAT_SIDE // MASK_CELLS, []
     for _ in range(MASKS // 2):
-        coarse = Image.fromarray(np.float32(chance.random((MASK_CELLS + 1,) * 2) < 0.5))
-        left, top = chance.integers(cell, size=2)
+        coarse = Image.fromarray(np.float32(rng.random((MASK_CELLS + 1,) * 2) < 0.5))
+        left, top = rng.integers(cell, size=2)
         smooth = np.asarray(coarse.resize((HEAT_SIDE + cell,) * 2, Image.Resampling.BILINEAR))
         mask = smooth[top : top + HEAT_SIDE, left : left + HEAT_SIDE]
         masks += [mask, 1 - mask]
     grey = pixels.mean(axis=(0, 1))
     shown = (np.asarray(Image.fromarray(mask).resize((size, size), Image.Resampling.BILINEAR)) for mask in masks)
     views = (Item((grey + mask[:, :, None] * (pixels - grey)).astype(np.uint8)) for mask in shown)
-    scores = model.predictor.head.match(np.array([view.features for view in model.embedder.stream(views)]))[0]
+    scores = model.fitted.match(np.array([view.features for view in model.embedder.stream(views)])).scores
     # Ridge regression of the scores on the masks, in its dual form.
     design = np.reshape(masks, (MASKS, -1)) - 0.5
     gram = design @ design.T
@@ -137,16 +138,18 @@ def _examples(model: Classifier, features: np.ndarray, prediction: Prediction, d
         except ImageError:
             return 0, item
 
-    head = model.predictor.head
-    assert isinstance(head, Head)
-    query = head.transform(features[None]) - head.matcher.centre
+    centre = np.mean([each.mean for each in model.bank.classes.values()], axis=0) if len(model.classes) > 1 else 0
+
+    def directions(rows: np.ndarray) -> np.ndarray:
+        return unit_rows(pooled(rows, model.space.taps) - pooled(centre + np.zeros_like(rows[:1]), model.space.taps))
+
+    query = directions(features[None])
     classes = [model.bank.classes[candidate.label] for candidate in prediction.top]
     wanted = {int(each) for representative in classes for each in representative.sample_ids}
     found = {key: item for key, item in ordered_map(identify, items_of(data), model.embedder.threads) if key in wanted}
     examples = []
     for candidate, representative, count in zip(prediction.top, classes, EXAMPLES, strict=False):
-        sample = head.transform(representative.sample) - head.matcher.centre
-        similarity = sample @ query[0] / lengths(sample) / lengths(query)
+        similarity = directions(representative.sample) @ query[0]
         ranked = ((int(representative.sample_ids[row]), float(similarity[row])) for row in np.argsort(-similarity))
         examples += [Example(found[key], candidate.label, value) for key, value in ranked if key in found][:count]
     if not examples:
@@ -155,18 +158,17 @@ def _examples(model: Classifier, features: np.ndarray, prediction: Prediction, d
 
 
 def _firings(
-    model: Classifier, content: Original, item: Item, features: np.ndarray, columns: list[int]
+    model: Classifier, head: TrainedHead, view: View, features: np.ndarray, columns: list[int]
 ) -> list[Firing]:
-    head, calibration = model.network, model.predictor.calibration
-    assert head is not None
-    credits = head.credits(features, *columns) * (calibration.sharpness if calibration else 1)
-    pixels, maps, firings = {s: content.view(item.box, model.space.sizes).pixels(s) for s in model.space.sizes}, {}, []
+    calibration, backbones = model.fitted.calibration, model.space.backbones
+    credits = head.credits(features, *columns) * (calibration.softmax.sharpness if calibration else 1)
+    maps = {
+        number: model.embedder.runner.maps(backbones[number], view.pixels(backbones[number].size))
+        for number in {part.backbone for part in head.parts}
+    }
+    firings = []
     for part, credit in zip(head.parts, credits.tolist(), strict=True):
-        if (key := (part.network, part.layer)) not in maps:
-            network = model.space.networks[part.network]
-            tap = next(replace(tap, pool="none") for tap in network.taps if tap.layer == part.layer)
-            maps[key] = CpuRunner(FeatureSpace((replace(network, taps=(tap,)),))).run(pixels).reshape(tap.shape)
-        heat = in_place(maps[key][list(part.channels)].mean(axis=0))
+        heat = in_place(maps[part.backbone][part.layer][list(part.channels)].mean(axis=0))
         y, x = (np.array(np.unravel_index(heat.argmax(), heat.shape)) + 0.5) / heat.shape
         firings.append(Firing(part.name, float(heat.max()), float(x), float(y), credit, heat))
     return sorted(firings, key=lambda firing: -firing.credit)

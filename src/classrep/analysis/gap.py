@@ -9,14 +9,13 @@ import numpy as np
 from scipy import stats
 
 from classrep.classifier import Classifier
-from classrep.embedding import blocks_of, readable
 from classrep.errors import ClassrepError
-from classrep.model.calibration import DEFAULT_PASS_RATE, UNCALIBRATED
-from classrep.model.evaluation import Skipped
-from classrep.model.layout import split
-from classrep.model.matcher import lengths
+from classrep.features.embedded import Skipped, skip
+from classrep.features.pooling import pooled
+from classrep.model.algebra import unit_rows
+from classrep.model.answers import UNCALIBRATED, Question
+from classrep.model.familiarity import DEFAULT_PASS_RATE
 from classrep.sources.arguments import Images, items_of
-from classrep.threads import batches, serial_blas
 
 # The paper's cut-offs on the difference of medians.
 NEAR, FAR = 0.05, 0.3
@@ -41,12 +40,11 @@ class Domain:
 
     @classmethod
     def of(cls, model: Classifier) -> Domain:
-        bank, summary = model.bank, model.predictor.summary()
+        bank, summary = model.bank, model.fitted.summary()
         if len(bank.labels) < 2:
             raise ClassrepError("A model has only one class, so it has no similarities between classes to compare.")
         means = np.stack([bank.classes[label].mean for label in bank.labels], dtype=np.float32)
-        means = np.hstack(list(split(means, blocks_of(model.space))))
-        means /= lengths(means)[:, None]
+        means = unit_rows(pooled(means, model.space.taps))
         some = means[np.random.default_rng(0).permutation(len(means))[:MAX_CLASSES]]
         each = summary.get("expected_class_accuracy", {})
         return cls(
@@ -103,7 +101,7 @@ class Gap:
 
 @dataclass(frozen=True, eq=False)
 class Drift:
-    """`source` holds the likenesses of the model's held-out images, and `target` those of the new ones."""
+    """`source` holds the familiarity of the model's held-out images, and `target` that of the new ones."""
 
     source: np.ndarray = field(repr=False)
     target: np.ndarray = field(repr=False)
@@ -133,30 +131,34 @@ class Drift:
 
 def domain_gap(source: Classifier, target: Classifier) -> Gap:
     """Compare how alike each model's representatives are, by the two-sample KS distance (Eq. 6)."""
-    source.require_space(target)
+    source.space.require_same(target.space)
     ours, theirs = Domain.of(source), Domain.of(target)
     return Gap(ours, theirs, _ks(ours.similarities, theirs.similarities)[0], *_verdict(ours, theirs))
 
 
 def drift(model: Classifier, images: Images, *, pass_rate: float = DEFAULT_PASS_RATE) -> Drift:
-    """Compare unlabelled images' likeness to the model's classes with that of its own held-out images."""
-    predictor, skipped = model.predictor, list[Skipped]()
-    if predictor.calibration is None:
+    """Compare unlabelled images' familiarity with that of the model's own held-out images."""
+    outlook, skipped = model.fitted.outlook, list[Skipped]()
+    if outlook is None:
         raise ClassrepError(UNCALIBRATED)
-    source, threshold = predictor.calibration.held_out_likeness, predictor.calibration.threshold(pass_rate)
-    parts = []
-    for batch in batches(readable(model.embedder.stream(items_of(images)), skipped), 64):
-        with serial_blas():
-            parts.append(predictor.head.match(np.array([result.features for result in batch]))[1].max(axis=1))
-    if not parts:
+    # Familiarity is a rank among the held-out images, so theirs is spread evenly.
+    source, threshold = np.linspace(0, 1, outlook.tried.sum() + 2)[1:-1], 1 - pass_rate
+    familiarities = []
+    question = Question(1, pass_rate, every_look=True)
+    for result, prediction in model.predictor(question).of_items(model.embedder, items_of(images)):
+        if result.error is None:
+            familiarities.append(prediction.familiarity)
+        else:
+            skip(result.item.path, result.error, skipped)
+    if not familiarities:
         raise ClassrepError("No image could be read, so there is nothing to compare.")
-    target = np.concatenate(parts)
+    target = np.array(familiarities)
     flagged, expected = int((target < threshold).sum()), 1 - pass_rate
-    ks, chance = _ks(source, target)
+    ks, p_value = _ks(source, target)
     # The threshold is itself an estimate, so the new images are tested against the held-out ones, not the rate.
     counts = [[flagged, len(target) - flagged], [int((source < threshold).sum()), int((source >= threshold).sum())]]
     too_many = flagged / len(target) > 2 * expected and stats.fisher_exact(counts, "greater").pvalue < DRIFT_P
-    shifted = ks > DRIFT_KS and chance < DRIFT_P and np.median(target) < np.median(source)
+    shifted = ks > DRIFT_KS and p_value < DRIFT_P and np.median(target) < np.median(source)
     reason = f"{flagged / len(target):.1%} of the images are unknown, where {expected:.1%} would be expected."
     if too_many or shifted:
         verdict, reason = "drift", f"{reason} They look less like the model's classes than its own images do."

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from classrep.model.calibration import Calibration, label_likelihoods, own_probability
-from classrep.model.folds import fit_head
-from classrep.model.layout import Block
+from classrep.features.space import FeatureSpace
+from classrep.model.derive import Study
+from classrep.model.heads import block_means
+from classrep.model.held_out import is_right
+from classrep.model.policy import fit_trial
+from classrep.model.related import Relations
 from classrep.model.representative import NO_GROUP, Representative
+from classrep.model.table import SampleTable
+from classrep.model.weighing import label_likelihoods
+from classrep.threads import serial_blas
 
 # An outlier's likeness lies this many robust standard deviations under what is usual for its closest class.
 OUTLIER_DEVIATIONS = 3.5
@@ -52,7 +57,7 @@ def fold_units(copies: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 
 def check_labels(
-    features: np.ndarray, labels: np.ndarray, ids: np.ndarray, units: np.ndarray, blocks: Sequence[Block], threads: int
+    features: np.ndarray, labels: np.ndarray, ids: np.ndarray, units: np.ndarray, space: FeatureSpace, threads: int
 ) -> Verdicts:
     """Judge (n, width) fp16 features, whose `labels` number the classes from 0 with no gaps."""
     _, rows, position = np.unique(np.column_stack([labels.astype(np.uint64), ids]), True, True, axis=0)
@@ -60,21 +65,26 @@ def check_labels(
     for own in np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1):
         # Unlike a model's, these samples keep every image.
         sample = features[own]
-        classes.append(Representative(sample.sum(axis=0, dtype=np.float64), ids[own], sample, ids[own], units[own]))
-    held = fit_head(classes, blocks, "whitened", min(threads, 2), limit=len(rows))[1]
+        total, corrected = sample.sum(axis=0, dtype=np.float64), np.zeros(len(own), np.uint8)
+        classes.append(Representative(total, ids[own], sample, ids[own], units[own], corrected))
 
     best, wrong, strange = np.full(len(rows), -1), np.zeros(len(rows)), np.zeros(len(rows))
-    calibration = Calibration.fit(held, len(classes))
-    if held is None or calibration is None:
-        return Verdicts(best[position], wrong[position], strange[position], [])
-    best[held.rows] = answers = held.rivals[:, 0]
-    own = own_probability(held, calibration.sharpness)[0]
-    kept, slipped = label_likelihoods(own, calibration.label_noise, len(classes))
-    wrong[held.rows] = np.where(held.right, 0, slipped / (kept + slipped))
-    strange[held.rows] = _strangeness(held.likeness, answers)
+    with serial_blas():
+        table = SampleTable.of(classes, threads, Relations.as_given)
+        study = Study.of(table, space, block_means, min(threads, 2), limit=len(rows))
+        if (held := study.held) is None:
+            return Verdicts(best[position], wrong[position], strange[position], [])
+        trial = fit_trial(study.candidates, list(range(len(study.candidates.drafts))), held)
+    queries, right = study.folds.queries, is_right(trial.match.scores)
+    best[queries] = answers = held.classes[np.arange(len(queries)), trial.match.scores.argmax(axis=1)]
+    noise = trial.calibration.softmax.label_noise
+    kept, slipped = label_likelihoods(trial.probabilities[:, 0], noise, len(classes))
+    wrong[queries] = np.where(right, 0, slipped / (kept + slipped).clip(min=1e-300))
+    strange[queries] = _strangeness(np.where(held.is_present, trial.match.likeness, -np.inf).max(axis=1), answers)
 
-    confused = Counter(map(tuple, np.sort(np.column_stack([held.labels, answers])[~held.right], axis=1).tolist()))
-    shares = {pair: count / calibration.tried[list(pair)].sum() for pair, count in confused.items()}
+    confused = Counter(map(tuple, np.sort(np.column_stack([held.labels, answers])[~right], axis=1).tolist()))
+    tried = np.bincount(held.labels, minlength=len(classes))
+    shares = {pair: count / tried[list(pair)].sum() for pair, count in confused.items()}
     overlaps = [
         (pair[0], pair[1], float(share))
         for pair, share in shares.items()

@@ -18,9 +18,11 @@ from classrep.classifier import Classifier
 from classrep.errors import ImageError
 from classrep.images.item import Box, ImageLike
 from classrep.images.original import Original
+from classrep.model.answers import CONFIDENCE, FAMILIARITY
 
 THUMBNAIL = 160
 MAX_MISTAKES, MAX_FINDINGS = 48, 200
+MEANINGS = {"confidence": CONFIDENCE, "familiarity": FAMILIARITY}
 SIMILARITY = "Cosine similarity of two representatives"
 
 
@@ -47,15 +49,16 @@ def render(template: str, **values: Any) -> str:
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters["percent"] = lambda rate: "-" if rate is None else f"{rate:.1%}"
     environment.filters["number"] = lambda value: "-" if value is None else f"{value:.3f}"
-    return environment.get_template(template).render(thumbnail=thumbnail, **values)
+    return environment.get_template(template).render(thumbnail=thumbnail, meanings=MEANINGS, **values)
 
 
 def evaluation_page(assessment: Assessment, model: Classifier, title: str) -> str:
     result = assessment.evaluation
-    recalls = np.array([each.recall for each in result.per_class.values()])
-    figures = {"Accuracy by class": plots.histograms({"": recalls}, "Accuracy of a class", "classes", percent=True)}
-    class_map = None
-    if len(model.classes) > 1 and not model.network:
+    figures, class_map = {}, None
+    if result.top1 is not None:
+        recalls = np.array([each.recall for each in result.per_class.values()])
+        figures["Accuracy by class"] = plots.histograms({"": recalls}, "Accuracy of a class", "classes", percent=True)
+    if len(model.classes) > 1 and model.contents.has_bank:
         domain = Domain.of(model)
         figures["Similarity between classes"] = plots.histograms({"": domain.similarities}, SIMILARITY, "pairs")
         class_map = plots.class_map({"": (domain.labels, domain.means)})
@@ -81,8 +84,8 @@ def audit_page(audit: Audit, title: str) -> str:
 def gap_page(gap: Gap | Drift, title: str) -> str:
     if isinstance(gap, Drift):
         series = {"held-out images": gap.source, "new images": gap.target}
-        figure = plots.histograms(series, "Likeness to the closest class", "images", line=gap.threshold)
-        return render("drift.html", title=title, drift=gap, summary=gap.to_dict(), figures={"Likeness": figure})
+        figure = plots.histograms(series, "Familiarity", "images", percent=True, line=gap.threshold)
+        return render("drift.html", title=title, drift=gap, summary=gap.to_dict(), figures={"Familiarity": figure})
     domains = {"source": gap.source, "target": gap.target}
     similarities = {name: domain.similarities for name, domain in domains.items()}
     figures = {"Similarity between classes": plots.histograms(similarities, SIMILARITY, "pairs")}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import warnings
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, ParamSpec
@@ -57,7 +58,10 @@ def confusion_matrix(result: Evaluation) -> Axes:
     names = confused_classes(result)
     rows = [name for name in names if name in result.per_class]
     cells = {(c.label, c.predicted): c.images for c in result.confusions}
-    cells |= {(name, name): round(each.recall * each.images) for name, each in result.per_class.items()}
+    missed = Counter[str]()
+    for confusion in result.confusions:
+        missed[confusion.label] += confusion.images
+    cells |= {(name, name): each.images - missed[name] for name, each in result.per_class.items()}
     counts = np.array([[cells.get((row, column), 0) for column in names] for row in rows])
     shares = counts / np.array([[result.per_class[row].images] for row in rows])
     side = 2 + 0.2 * len(names)
@@ -107,8 +111,12 @@ def accuracy_against_similarity(series: Mapping[str, tuple[np.ndarray, np.ndarra
 @plot
 def learning_curve(curve: Mapping[int, Evaluation]) -> Axes:
     axes = _axes()
-    axes.plot(list(curve), [result.top1 for result in curve.values()], "o-", color=COLOURS[0], label="top-1")
-    axes.plot(list(curve), [result.top5 for result in curve.values()], "o-", color=COLOURS[1], label="top-5")
+    axes.plot(
+        list(curve), np.array([result.top1 for result in curve.values()], float), "o-", color=COLOURS[0], label="top-1"
+    )
+    axes.plot(
+        list(curve), np.array([result.top5 for result in curve.values()], float), "o-", color=COLOURS[1], label="top-5"
+    )
     axes.set(xlabel="Images a class", ylabel="Accuracy")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))

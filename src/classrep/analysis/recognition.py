@@ -8,10 +8,12 @@ from typing import Any
 
 from classrep.classifier import Classifier
 from classrep.errors import ClassrepError
+from classrep.features.embedded import Skipped
+from classrep.judging import evaluate_embedded, require_shared_class
 from classrep.model.bank import Bank, Row
-from classrep.model.calibration import DEFAULT_PASS_RATE
 from classrep.model.evaluation import Evaluation
-from classrep.sources.arguments import Images
+from classrep.model.familiarity import DEFAULT_PASS_RATE
+from classrep.sources.arguments import Images, labelled_items
 
 
 @dataclass(frozen=True)
@@ -48,16 +50,19 @@ def assess(
         return Assessment(model.evaluate(data, pass_rate=pass_rate), None, {})
     joined = None if source is None else with_source(model, source)
     smaller = {count: cut_to(model, count) for count in sorted(set(shots))}
-    stream, skipped = model.test_images(data)
-    results = list(stream)
-    own = model.judge(results, skipped, pass_rate)
+    items, skipped = labelled_items(data, None), list[Skipped]()
+    require_shared_class(model.contents, items)
+    results = list(model.embedder.labelled(items, skipped))
+    own = evaluate_embedded(model.contents, results, skipped, pass_rate)
     # Each smaller model is dropped once judged, since it has derived a head by then.
-    curve = {count: smaller.pop(count).judge(results, skipped, pass_rate) for count in list(smaller)}
+    curve = {
+        count: evaluate_embedded(smaller.pop(count).contents, results, skipped, pass_rate) for count in list(smaller)
+    }
     if joined is None:
         return Assessment(own, None, curve)
     results = [result for result in results if result.item.label in model.classes]
     both = replace(
-        joined.judge(results, skipped, pass_rate),
+        evaluate_embedded(joined.contents, results, skipped, pass_rate),
         missing_classes=own.missing_classes,
         extra_classes=own.extra_classes,
         extra_flagged=own.extra_flagged,
@@ -67,14 +72,12 @@ def assess(
 
 def with_source(target: Classifier, source: Classifier) -> Classifier:
     """Give a model of both sets of classes. The source's are named `source:NAME`, so that all stay distinct."""
-    target.require_space(source)
+    target.space.require_same(source.space)
     prefix = "source:"
     while any(label.startswith(prefix) for label in target.classes):
         prefix += ":"
-    joined = target.copy()
     theirs = {prefix + label: representative for label, representative in source.bank.classes.items()}
-    joined.bank = target.bank.merge(Bank(target.bank.width, theirs))
-    return joined
+    return target.with_bank(target.bank.merge(Bank(target.bank.width, theirs)))
 
 
 def cut_to(model: Classifier, count: int) -> Classifier:
@@ -83,14 +86,13 @@ def cut_to(model: Classifier, count: int) -> Classifier:
     kept = min((len(each.sample) for each in classes.values() if len(each.sample) < each.count), default=count)
     if not 1 <= count <= kept:
         raise ClassrepError(f"Can't cut classes to {count} images. Give 1 or more, and no more than the model keeps.")
-    smaller = model.copy()
-    smaller.bank = Bank(model.bank.width).add(
+    rows = (
         Row(label, *values)
         for label, each in classes.items()
         for values in zip(each.sample_ids[:count], each.sample, each.sample_groups, strict=False)
     )
-    return smaller
+    return model.with_bank(Bank(model.bank.width).add(rows))
 
 
-def _accuracies(result: Evaluation) -> dict[str, float]:
+def _accuracies(result: Evaluation) -> dict[str, float | None]:
     return {"top1": result.top1, "top2": result.top2, "top5": result.top5}

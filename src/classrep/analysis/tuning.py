@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from classrep.embedding import blocks_of, embed_labelled, row_of
 from classrep.errors import ClassrepError
 from classrep.extras import has_extra, require_extra
-from classrep.features.embedder import Embedded, Embedder, Settings
+from classrep.features.embedded import Embedded
+from classrep.features.embedder import Embedder
 from classrep.features.presets import PAPER_LAYER, PRESETS, default_head, feature_space
-from classrep.features.space import FeatureSpace, Network, Tap, Weights
+from classrep.features.settings import Settings
+from classrep.features.space import Backbone, FeatureSpace, Tap, Weights
 from classrep.images.item import Item
-from classrep.model.bank import Bank
-from classrep.model.predictor import Predictor
+from classrep.model.bank import Bank, Row
+from classrep.model.derive import derive
 from classrep.sources.arguments import Images, labelled_items, subset
-from classrep.threads import thread_count
 
 BUILT_IN = ("default", "fast", "dinov2")
 FROM_TIMM = ("resnet18.a1_in1k", "inception_v3.tv_in1k")
@@ -110,9 +110,9 @@ def _timm_trials(
 ) -> tuple[list[Embedded], list[Trial]]:
     require_extra("torch", f"The backbone {name!r}, which is no preset,")
     from classrep.features.tapping import check_layer, export
-    from classrep.features.timm_networks import TimmNetwork
+    from classrep.features.timm_modules import TimmModule
 
-    source = TimmNetwork(name, size=size, weights=settings.weights)
+    source = TimmModule(name, size=size, weights=settings.weights)
     for layer in layers:
         check_layer(layer, list(source.shapes), source.name)
     stages = [stage["module"] for stage in getattr(source.module, "feature_info", [])][-STAGES:]
@@ -122,13 +122,13 @@ def _timm_trials(
 
     # One export serves every candidate: assembling a graph drops whatever its taps don't need.
     frozen = Weights.of_graph(export(source.module, layers, source.size), source.module)
-    network = replace(source.network(taps), family="onnx", weights=frozen)
+    backbone = replace(source.backbone(taps), family="onnx", weights=frozen)
     stored = list(dict.fromkeys(map(_as_stored, taps)))
-    results = _embed(_only(network, stored), items, replace(settings, cache=False))
+    results = _embed(_only(backbone, stored), items, replace(settings, cache=False))
     edges = np.cumsum([0] + [tap.width for tap in stored])
     trials, speeds = [], dict[str, float]()
     for tap in taps:
-        space, index = _only(network, [tap]), stored.index(_as_stored(tap))
+        space, index = _only(backbone, [tap]), stored.index(_as_stored(tap))
         if tap.layer not in speeds:
             speeds[tap.layer] = _speed(space, results, settings)
         own = [replace(r, features=np.asarray(r.features)[edges[index] : edges[index + 1]]) for r in results]
@@ -147,12 +147,12 @@ def _as_stored(tap: Tap) -> Tap:
     return replace(tap, pool="none", window=None) if tap.pools_late else tap
 
 
-def _only(network: Network, taps: Sequence[Tap]) -> FeatureSpace:
-    return FeatureSpace((replace(network, taps=tuple(taps)),))
+def _only(backbone: Backbone, taps: Sequence[Tap]) -> FeatureSpace:
+    return FeatureSpace.of(replace(backbone, taps=tuple(taps)))
 
 
 def _embed(space: FeatureSpace, items: list[Item], settings: Settings) -> list[Embedded]:
-    return list(embed_labelled(Embedder(space, settings), items, []))
+    return list(Embedder(space, settings).labelled(items, []))
 
 
 def _speed(space: FeatureSpace, results: Sequence[Embedded], settings: Settings) -> float:
@@ -176,8 +176,8 @@ def _trial(
     speed: float,
     settings: Settings,
 ) -> Trial:
-    bank = Bank(space.width).add(map(row_of, results))
-    accuracy = Predictor.derive(bank, blocks_of(space), head, thread_count(settings.threads)).summary()
+    bank = Bank(space.width).add(map(Row.of, results))
+    accuracy = derive(bank, space, head, settings.threads).summary()
     if accuracy["expected_accuracy"] is None:
         raise ClassrepError("No image can be held out. Give at least two images, from different groups, of each class.")
     layer, pool, window = (tap.layer, tap.pool, tap.window) if tap else (None, None, None)

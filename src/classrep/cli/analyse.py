@@ -195,7 +195,7 @@ def layers(
 ) -> None:
     """List the layers of a timm network, with their shapes."""
     require_extra("torch", "Listing layers")
-    from classrep.features.timm_networks import list_layers
+    from classrep.features.timm_modules import list_layers
 
     size, shapes = list_layers(name, size)
     if as_json:

@@ -58,7 +58,7 @@ def add(
         Argument(metavar="DATA...", help="Class folders' parent or a CSV; with --label, any images."),
     ],
     label: Annotated[str | None, Option(metavar="NAME", help="Put all the images in this class.")] = None,
-    move: Annotated[bool, Option("--move", help="Take the images out of other classes that hold them.")] = False,
+    move: Annotated[bool, Option("--move", help="Correct these images: take them out of other classes.")] = False,
     *,
     run: o.Run,
 ) -> None:

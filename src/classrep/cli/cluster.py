@@ -12,7 +12,7 @@ from classrep.classifier import Classifier
 from classrep.cli.predictions import print_predictions
 from classrep.cli.terminal import counted, say
 from classrep.errors import ClassrepError
-from classrep.model.predictor import Candidate, Prediction, Question
+from classrep.model.answers import ANSWER_FIELDS, Candidate, Prediction, Question
 from classrep.sources.names import is_manifest
 from classrep.spark import add_predictions, fit, labelled_frame, unlabelled_frame
 from classrep.spark.session import spark_session
@@ -57,8 +57,9 @@ def predict_on(
 def _in_order(answers: DataFrame) -> Iterator[Prediction]:
     # A plain sort would sample its input first, and so run the networks twice.
     for row in answers.repartition(1).sortWithinPartitions("position").toLocalIterator():
-        top, box = tuple(Candidate(*each) for each in row.top or ()), row.box and tuple(row.box)
-        yield Prediction(row.path, row.label, row.confidence, row.unknown, row.familiarity, top, box, row.error)
+        answer = {field.name: row[field.name] for field in ANSWER_FIELDS}
+        answer["top"] = tuple(Candidate(*each) for each in row.top or ())
+        yield Prediction(row.path, box=row.box and tuple(row.box), error=row.error, **answer)
 
 
 def _check_parquet(output: str, *, force: bool) -> None:

@@ -64,15 +64,18 @@ def print_explanation(explanation: Explanation) -> None:
         table(["part", "peak", "across, down", "adds to the lead"], rows)
     if explanation.examples:
         say()
-        rows = ([str(e.item.path), e.label, f"{e.similarity:.2f}"] for e in explanation.examples)
-        table(["nearest example", "class", "similarity"], rows, left=2)
+        rows = ([str(e.item.path), e.label] for e in explanation.examples)
+        table(["nearest example", "class"], rows, left=2)
 
 
 def print_gap(gap: Mapping[str, Any]) -> None:
     say(f"Verdict: {gap['verdict']}. {gap['reason']}")
     say(f"KS distance: {gap['ks']:.3f}.")
     if "images" in gap:
-        say(f"Median likeness: {gap['source_median']:.3f} held out, {gap['target_median']:.3f} in the new images.")
+        from classrep.model.answers import FAMILIARITY
+
+        say(f"Median familiarity: {gap['source_median']:.0%} held out, {gap['target_median']:.0%} in the new images.")
+        say(f"An image's familiarity is {FAMILIARITY}.")
         return
     say()
     rows = [

@@ -18,7 +18,7 @@ from classrep.files import check_output
 
 if TYPE_CHECKING:
     from classrep.classifier import Classifier
-    from classrep.features.embedder import Settings
+    from classrep.features.settings import Settings
     from classrep.images.item import Item
     from classrep.parts import Part, Recipe
 

@@ -16,7 +16,7 @@ from classrep.errors import ClassrepError
 from classrep.extras import require_extra
 
 if TYPE_CHECKING:
-    from classrep.features.embedder import Settings
+    from classrep.features.settings import Settings
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Data = Annotated[str, Argument(metavar="DATA", help="A folder of class folders, or a CSV of path and label.")]
@@ -31,17 +31,17 @@ Backbone = Annotated[
     list[str] | None,
     Option(
         metavar="NAME",
-        help="default, fast, best, dinov2, paper, paper-compact, a timm name or a folder of parts. Repeat it.",
+        help="default, fast, best, dinov2, paper, paper-compact, a timm name, parts or a model. Repeat it.",
     ),
 ]
-Size = Annotated[int | None, Option(metavar="PX", help="The networks' input size. Larger is slower.")]
+Size = Annotated[int | None, Option(metavar="PX", help="The input size of the last look. Larger is slower.")]
 Layer = Annotated[list[str] | None, Option(metavar="NAME", help="The timm network's layer to tap. Repeat it.")]
-Pool = Annotated[str | None, Option(metavar="NAME", help="How to pool that layer: avg, max, min or none.")]
+Pool = Annotated[str | None, Option(metavar="NAME", help="How to pool that layer: avg, max, min, std or none.")]
 Window = Annotated[int | None, Option(metavar="N", help="Pool N x N squares of each class's mean, as the paper does.")]
 Head = Annotated[str | None, Option(metavar="NAME", help="whitened or cosine.")]
 
 Threads = Annotated[int | None, Option(help="How many cores to use. By default, all that are allowed.")]
-Device = Annotated[str, Option(metavar="NAME", help="Where the networks run: cpu, cuda or cuda:N.")]
+Device = Annotated[str, Option(metavar="NAME", help="Where the backbones run: cpu, cuda or cuda:N.")]
 WeightsFolder = Annotated[
     Path | None, Option("--weights", metavar="DIR", help="Take weights from this folder, not from the hub.")
 ]
@@ -63,7 +63,7 @@ class Run:
     @contextmanager
     def over(self, images: Sized = ()) -> Iterator[Settings]:
         """Give the settings for a run, with a progress bar while it lasts."""
-        from classrep.features.embedder import Settings
+        from classrep.features.settings import Settings
 
         with progress_bar(len(images) or None) as advance:
             yield Settings(self.threads, not self.no_cache, self.device, self.weights, self.strict, advance)
@@ -94,12 +94,16 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def backbones(names: list[str] | None) -> list[object]:
-    """Give the backbones named, of which any path is a library of parts."""
+    """Give the backbones named, of which any path is a library of parts, or a model whose features to use."""
     from classrep.features.presets import PRESETS
 
     found: list[object] = []
     for name in names or ["default"]:
-        if name not in PRESETS and (name.endswith(".part") or any(Path(name).glob("*.part"))):
+        if name.endswith(".crl"):
+            from classrep.model.file import read_model
+
+            found.append(read_model(name, bank=False).contents.space)
+        elif name not in PRESETS and (name.endswith(".part") or any(Path(name).glob("*.part"))):
             require_extra("torch", "A backbone of parts")
             from classrep.parts import as_backbone, load_library
 

@@ -11,13 +11,21 @@ from typing import TYPE_CHECKING
 from classrep.cli.terminal import note, percent, table
 
 if TYPE_CHECKING:
-    from classrep.model.predictor import Prediction
+    from classrep.model.answers import Prediction
 
 
 def print_predictions(
-    predictions: Iterable[Prediction], style: str, top: int = 1, boxes: bool = False, ranked: bool = False
+    predictions: Iterable[Prediction],
+    style: str,
+    top: int = 1,
+    boxes: bool = False,
+    ranked: bool = False,
+    key: bool = True,
 ) -> tuple[int, int]:
-    """Print rows of `top` classes each, and give the numbers of images and of unreadable ones."""
+    """Print rows of `top` classes each, and give the numbers of images and of unreadable ones.
+
+    With `key`, a table is followed by a sentence on each of its scales.
+    """
     count = failures = 0
 
     def watched() -> Iterator[Prediction]:
@@ -36,8 +44,12 @@ def print_predictions(
         _print_csv(watched(), top, boxes, ranked)
     else:
         header = ["image", "answer", *(["next"] if top > 1 else []), "confidence"]
-        rows = (_table_row(p, top) + ranked * ["-" if p.likeness is None else f"{p.likeness:.3f}"] for p in watched())
+        rows = (_table_row(p, top) + ranked * [percent(p.likeness)] for p in watched())
         table(header + ranked * ["likeness"], rows, left=len(header) - 1)
+        if key:
+            from classrep.model.answers import CONFIDENCE, LIKENESS
+
+            note(f"Confidence is {CONFIDENCE}." + ranked * f" Likeness is {LIKENESS}.")
     return count, failures
 
 
@@ -59,25 +71,23 @@ def _table_row(prediction: Prediction, top: int) -> list[str]:
 
 
 def _print_csv(predictions: Iterable[Prediction], top: int, boxes: bool, ranked: bool) -> None:
+    from classrep.model.answers import ANSWER_FIELDS
     from classrep.sources.manifest import csv_cell
 
+    def cell(value: object) -> object:
+        if isinstance(value, bool):
+            return str(value).lower()
+        if isinstance(value, float):
+            return f"{value:.6f}"
+        return csv_cell(value) if isinstance(value, str) else value
+
+    names = ["path", *(field.name for field in ANSWER_FIELDS if field.in_csv), *ranked * ["likeness"]]
     ranks = [f"{name}_{rank}" for rank in range(2, top + 1) for name in ("label", "confidence")]
     edges = ["left", "top", "right", "bottom"] if boxes else []
-    header = ["path", "label", "confidence", "unknown", *ranked * ["likeness"], *ranks, *edges, "error"]
-    writer = csv.DictWriter(sys.stdout, header, lineterminator="\n")
+    writer = csv.DictWriter(sys.stdout, [*names, *ranks, *edges, "error"], lineterminator="\n")
     writer.writeheader()
     for prediction in predictions:
-        row: dict[str, object] = {
-            "path": csv_cell(prediction.path or ""),
-            "error": csv_cell(prediction.error or ""),
-        }
-        row |= dict(zip(edges, prediction.box or (), strict=False))
-        if prediction.likeness is not None:
-            row["likeness"] = f"{prediction.likeness:.6f}"
-        if prediction.unknown is not None:
-            row["unknown"] = str(prediction.unknown).lower()
-        for rank, candidate in enumerate(prediction.top, start=1):
-            suffix = f"_{rank}" if rank > 1 else ""
-            row[f"label{suffix}"] = csv_cell(candidate.label)
-            row[f"confidence{suffix}"] = None if candidate.confidence is None else f"{candidate.confidence:.6f}"
-        writer.writerow(row)
+        row = {name: cell(getattr(prediction, name)) for name in (*names, "error")}
+        for rank, candidate in enumerate(prediction.top[1:], start=2):
+            row |= {f"label_{rank}": cell(candidate.label), f"confidence_{rank}": cell(candidate.confidence)}
+        writer.writerow(row | dict(zip(edges, prediction.box or (), strict=False)))

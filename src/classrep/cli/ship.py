@@ -24,7 +24,7 @@ def export(
     """Write a model as one ONNX file."""
     from classrep.classifier import Classifier
     from classrep.export import export_onnx
-    from classrep.features.embedder import Settings
+    from classrep.features.settings import Settings
 
     check_output(output, force=force)
     model = Classifier.load(model_file, settings=Settings(weights=weights), editable=False)
@@ -57,7 +57,7 @@ def serve(
     """Serve a model over HTTP, with a web page. A missing MODEL is started empty, on --backbone."""
     require_extra("serve", "Serving")
     from classrep.classifier import Classifier
-    from classrep.features.embedder import Settings
+    from classrep.features.settings import Settings
     from classrep.serve import Policy, Store, run
 
     policy = Policy(host, token, edits, round(max_body_mb * 1e6), round(max_megapixels * 1e6), max_queue)

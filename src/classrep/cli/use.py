@@ -33,7 +33,8 @@ def predict(
         list[str] | None, Option("--class", metavar="NAME", help="Answer only with this class. Repeat it.")
     ] = None,
     rank: Annotated[
-        str | None, Option(metavar="CLASS", help="List the images most like this class first; --top keeps K of them.")
+        str | None,
+        Option(metavar="CLASS", help="List the images likeliest to be of this class first; --top keeps K of them."),
     ] = None,
     spark: o.Spark = None,
     parquet: Annotated[
@@ -46,7 +47,7 @@ def predict(
 ) -> None:
     """Classify images."""
     from classrep.classifier import Classifier
-    from classrep.model.calibration import UNCALIBRATED
+    from classrep.model.answers import UNCALIBRATED
     from classrep.sources.find import unlabelled
 
     if parquet and not spark:
@@ -59,7 +60,7 @@ def predict(
         usual = 5 if style == Format.jsonl or parquet else 1
         question = model.question(usual if top is None else top, pass_rate, only)
         listed, boxes = min(question.top, len(question.classes or model.classes)), any(item.box for item in items)
-        if model.predictor.calibration is None:
+        if model.fitted.calibration is None:
             note(UNCALIBRATED)
         if spark:
             from classrep.cli.cluster import predict_on
@@ -100,7 +101,7 @@ def embed(
     *,
     run: o.Run,
 ) -> None:
-    """Write images' features to an .npz file, as the arrays `paths` and `features`."""
+    """Write images' features to an .npz file, as `paths`, `features`, `ids` and `space_id`."""
     import numpy as np
 
     from classrep import embedding
@@ -117,7 +118,13 @@ def embed(
         raise ClassrepError("No image could be read, so nothing was written.")
     check_output(output, force=force)
     with replacing(output) as stream:
-        np.savez(stream, paths=np.array(result.paths, str), features=result.features)
+        np.savez(
+            stream,
+            paths=np.array(result.paths, str),
+            features=result.features,
+            ids=result.ids,
+            space_id=result.space_id,
+        )
     say(f"Wrote {output}: {counted(len(result.paths), 'image')}, {result.features.shape[1]:,} features each.")
 
 
@@ -134,6 +141,6 @@ def demo(
     for step in steps:
         say(step.story)
         say()
-        print_predictions([replace(p, path=Path(str(p.path)).name) for p in step.predictions], "table")
+        print_predictions([replace(p, path=Path(str(p.path)).name) for p in step.predictions], "table", key=False)
         say()
     say("Now try your own: classrep fit FOLDER_OF_CLASS_FOLDERS -o model.crl")

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import hashlib
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
+from numpy.typing import DTypeLike
 from onnx import TensorProto, helper, numpy_helper
 
 OPSET = 20
@@ -14,12 +17,7 @@ FLOAT, UINT8, BOOL = TensorProto.FLOAT, TensorProto.UINT8, TensorProto.BOOL
 # 7 bits, because the u8s8 kernels of AVX2 without VNNI saturate at 8, and answers would differ by CPU.
 WEIGHT_LEVELS = 63
 
-Signature: TypeAlias = Mapping[str, tuple[int, Sequence[int | str]]]
-
-
-def output_name(layer: str) -> str:
-    """Give the name under which an embedded graph offers a layer's map."""
-    return f"tap/{layer}"
+Signature: TypeAlias = Mapping[str, tuple[int, Sequence[int | str] | None]]
 
 
 class Builder:
@@ -27,25 +25,35 @@ class Builder:
 
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[TensorProto] = []
+        self._constants: dict[bytes, TensorProto] = {}
+        self._serial = itertools.count()
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
         return self.several(1, operator, *inputs, **attributes)[0]
 
     def several(self, count: int, operator: str, *inputs: Any, **attributes: Any) -> list[str]:
         """Add a node with `count` outputs."""
-        outputs = [f"{operator}_{len(self.nodes)}_{index}" for index in range(count)]
+        outputs = [f"{operator}_{next(self._serial)}" for _ in range(count)]
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         self.nodes.append(helper.make_node(operator, names, outputs, **attributes))
         return outputs
 
     def constant(self, value: Any) -> str:
+        """Add a constant. Equal ones are stored once, so weights that two looks share are too."""
         array = np.asarray(value)
-        name = f"constant_{len(self.constants)}"
-        self.constants.append(
-            numpy_helper.from_array(array.astype(np.float32) if array.dtype == np.float64 else array, name)
-        )
-        return name
+        tensor = numpy_helper.from_array(array.astype(np.float32) if array.dtype == np.float64 else array)
+        content = hashlib.sha256(tensor.SerializeToString()).digest()
+        tensor.name = f"constant_{len(self._constants)}"
+        return str(self._constants.setdefault(content, tensor).name)
+
+    def compact(self, values: np.ndarray) -> str:
+        """Add an fp32 constant, stored in fp16 if that loses nothing."""
+        with np.errstate(over="ignore"):
+            halves = values.astype(np.float16)
+        return self.cast(halves) if np.array_equal(halves, values) else self.constant(values)
+
+    def cast(self, value: Any, kind: DTypeLike = np.float32) -> str:
+        return self("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(kind)))
 
     def name(self, value: str, name: str) -> None:
         self.nodes.append(helper.make_node("Identity", [value], [name]))
@@ -53,9 +61,17 @@ class Builder:
     def rows(self, value: str, start: int, stop: int, *, axis: int = 0) -> str:
         return self("Slice", value, [start], [stop], [axis])
 
+    def columns(self, value: str, span: slice) -> str:
+        return self.rows(value, span.start, span.stop, axis=1)
+
     def length(self, value: str) -> str:
         """Give the lengths of a matrix's rows, never quite 0."""
         return self("Max", self("ReduceL2", value, [1]), 1e-12)
+
+    def highest_by(self, row: str, keys: np.ndarray, count: int) -> str:
+        """Give, for each key under `count`, the highest of a (1, n) row's values with that key."""
+        lowest = np.full((1, count), np.finfo(np.float32).min)
+        return self("ScatterElements", lowest, keys[None].astype(np.int64), row, axis=1, reduction="max")
 
     def linear(self, value: str, weight: np.ndarray, bias: np.ndarray, *, int8: bool) -> str:
         """Apply an (outputs, inputs) weight. ONNX Runtime fuses the int8 form into one kernel."""
@@ -65,16 +81,32 @@ class Builder:
         levels = np.round(weight.T / steps).astype(np.int8)
         quantised, step, zero = self.several(3, "DynamicQuantizeLinear", value)
         product = self("MatMulInteger", quantised, levels, zero, np.zeros(len(steps), np.int8))
-        return self("Add", self("Mul", self("Cast", product, to=FLOAT), self("Mul", step, steps)), bias)
+        return self("Add", self("Mul", self.cast(product), self("Mul", step, steps)), bias)
 
     def include(self, model: onnx.ModelProto, value: str) -> dict[str, str]:
         """Splice in a graph of one input, and give the new names of its outputs."""
-        prefix = f"graph_{len(self.nodes)}/"
+        prefix = f"graph_{next(self._serial)}/"
         graph = onnx.compose.add_prefix_graph(model.graph, prefix)
         self.name(value, graph.input[0].name)
+        renamed = {tensor.name: self.constant(numpy_helper.to_array(tensor)) for tensor in graph.initializer}
+        for node in _with_inner(graph.node):
+            node.input[:] = [renamed.get(name, name) for name in node.input]
         self.nodes.extend(graph.node)
-        self.constants.extend(graph.initializer)
         return {output.name.removeprefix(prefix): output.name for output in graph.output}
+
+    def choose(self, condition: str, ready: Sequence[str], otherwise: Callable[[], Sequence[str]]) -> list[str]:
+        """Give the `ready` values if the condition holds. Only if it doesn't are the nodes of `otherwise` run."""
+
+        def branch(build: Callable[[], Sequence[str]]) -> onnx.GraphProto:
+            outer, self.nodes = self.nodes, []
+            outputs = [self("Identity", value) for value in build()]
+            inner, self.nodes = self.nodes, outer
+            described = list(map(helper.make_empty_tensor_value_info, outputs))
+            return helper.make_graph(_needed(inner, outputs)[0], outputs[0], [], described)
+
+        return self.several(
+            len(ready), "If", condition, then_branch=branch(lambda: ready), else_branch=branch(otherwise)
+        )
 
     def model(self, inputs: Signature, outputs: Signature) -> onnx.ModelProto:
         """Finish the graph, without what no output needs. A signature maps names to element types and shapes."""
@@ -82,19 +114,25 @@ class Builder:
             [helper.make_tensor_value_info(name, kind, shape) for name, (kind, shape) in side.items()]
             for side in (inputs, outputs)
         ]
-        needed, nodes = set(outputs), list[onnx.NodeProto]()
-        for node in reversed(self.nodes):
-            if needed.intersection(node.output):
-                nodes.append(node)
-                needed.update(_inputs(node))
-        constants = [constant for constant in self.constants if constant.name in needed]
-        graph = helper.make_graph(nodes[::-1], "classrep", described[0], described[1], constants)
+        nodes, needed = _needed(self.nodes, outputs)
+        constants = [constant for constant in self._constants.values() if constant.name in needed]
+        graph = helper.make_graph(nodes, "classrep", described[0], described[1], constants)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=9)
 
 
-def _inputs(node: onnx.NodeProto) -> Iterator[str]:
-    """Give the values that a node reads, those read inside its branches too."""
-    yield from node.input
-    for attribute in node.attribute:
-        for inner in attribute.g.node:
-            yield from _inputs(inner)
+def _needed(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> tuple[list[onnx.NodeProto], set[str]]:
+    """Give the nodes that the outputs need, and all the values that those read."""
+    values, kept = set(outputs), []
+    for node in reversed(nodes):
+        if values.intersection(node.output):
+            kept.append(node)
+            values.update(name for each in _with_inner([node]) for name in each.input)
+    return kept[::-1], values
+
+
+def _with_inner(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """Give nodes, and those inside their branches."""
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            yield from _with_inner(attribute.g.node)

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import threading
-import time
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from classrep.errors import ClassrepError
-from classrep.features.graphs import GRAPH_VERSION, network_graph
-from classrep.features.space import FeatureSpace
+from classrep.features.graphs import GRAPH_VERSION, features_output, graph_of, sharing
+from classrep.features.runner import Run
+from classrep.features.space import Backbone, FeatureSpace, map_output
 from classrep.files import PathLike
-
-RETRY_SECONDS = 2
 
 
 class CpuRunner:
-    """Embeds one image a call, from any number of threads.
+    """Runs one image at a time.
 
     Dynamic int8 scales are set per call, so a batch would make an image's features depend on its neighbours.
     """
@@ -32,43 +29,44 @@ class CpuRunner:
         *,
         int8: bool = True,
         weights: PathLike | None = None,
-        graphs: list[bytes] | None = None,
+        graphs: Sequence[bytes] | None = None,
     ) -> None:
+        """`graphs` are those of another runner of this space, as Spark's executors are sent them."""
         self.space, self.int8, self.weights, self._graphs = space, int8, weights, graphs
         self.name = f"cpu-{'int8' if int8 else 'fp32'}-{GRAPH_VERSION}"
-        self._sessions: dict[int, list[Any]] = {}
+        self._sessions: dict[tuple[int, int], Any] = {}
         self._lock = threading.Lock()
-        self._failure: tuple[ClassrepError, float] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Sessions don't pickle, so a copy starts without them."""
         return partial(CpuRunner, int8=self.int8, weights=self.weights, graphs=self._graphs), (self.space,)
 
     def graphs(self) -> list[bytes]:
-        """Give each network's graph: those handed in, as they are to Spark's executors, or the cached ones."""
-        return self._graphs or [
-            network_graph(network, int8=self.int8, weights=self.weights) for network in self.space.networks
-        ]
+        return [self._graph(number) for number in range(len(self._sets))]
 
-    def run(self, pixels: Mapping[int, np.ndarray], *, threads: int = 1) -> np.ndarray:
-        """Turn one image, given at each size that the networks take, into a feature vector."""
-        blocks = [
-            session.run(["features"], {"pixels": pixels[network.size]})[0][0]
-            for network, session in zip(self.space.networks, self._open(threads), strict=True)
-        ]
-        return np.concatenate(blocks)
+    def open(self, backbone: Backbone, threads: int) -> Run:
+        session, outputs = self._session(backbone, threads), [features_output(backbone)]
+        return lambda images: np.concatenate([session.run(outputs, {"pixels": pixels})[0] for pixels in images])
 
-    def _open(self, threads: int) -> list[Any]:
+    def maps(self, backbone: Backbone, pixels: np.ndarray) -> dict[str, np.ndarray]:
+        layers = list(dict.fromkeys(tap.layer for tap in backbone.taps))
+        maps = self._session(backbone, 1).run(list(map(map_output, layers)), {"pixels": pixels})
+        return {layer: values[0] for layer, values in zip(layers, maps, strict=True)}
+
+    @cached_property
+    def _sets(self) -> list[tuple[Backbone, ...]]:
+        return sharing(self.space.backbones)
+
+    def _graph(self, number: int) -> bytes:
+        if self._graphs:
+            return self._graphs[number]
+        return graph_of(self._sets[number], int8=self.int8, weights=self.weights)
+
+    def _session(self, backbone: Backbone, threads: int) -> Any:
+        from classrep.features.runtime import open_session
+
+        number = next(number for number, own in enumerate(self._sets) if backbone in own)
         with self._lock:
-            if threads not in self._sessions:
-                from classrep.features.runtime import open_session
-
-                if self._failure is not None and time.monotonic() < self._failure[1]:
-                    raise self._failure[0]
-                try:
-                    self._sessions[threads] = [open_session(graph, threads=threads) for graph in self.graphs()]
-                except ClassrepError as error:
-                    # Otherwise each image that is waiting would try the download again.
-                    self._failure = error, time.monotonic() + RETRY_SECONDS
-                    raise
-            return self._sessions[threads]
+            if (number, threads) not in self._sessions:
+                self._sessions[number, threads] = open_session(self._graph(number), threads=threads)
+            return self._sessions[number, threads]

@@ -1,153 +1,141 @@
-"""Images to features, on all cores, in order and in bounded memory."""
+"""Embedder: the one scheduler that turns items into features, on all cores, in order and in bounded memory."""
 
 from __future__ import annotations
 
-import hashlib
-import re
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import chain, islice
-from typing import TYPE_CHECKING
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from functools import partial
+from itertools import groupby
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from classrep.errors import ClassrepError, ImageError
 from classrep.extras import require_extra
 from classrep.features.cache import FeatureCache
 from classrep.features.cpu import CpuRunner
+from classrep.features.embedded import Embedded, Skipped, readable, require_images
+from classrep.features.looks import Looks, Subject, Workshop
+from classrep.features.runner import Runner
+from classrep.features.settings import Settings
 from classrep.features.space import FeatureSpace
-from classrep.files import PathLike
 from classrep.images.item import Item
 from classrep.images.original import Original
-from classrep.threads import batches, ordered_map, thread_count
+from classrep.images.reading import Reading
+from classrep.threads import once, ordered_batches, ordered_map, thread_count
 
-if TYPE_CHECKING:
-    from classrep.features.torch_runner import TorchRunner
-
+T = TypeVar("T")
+# Takes the looks that it needs at a batch of images, and gives a value for each.
+Job: TypeAlias = Callable[[Looks], Sequence[T]]
 # More threads than this only get in each other's way on a single image.
 MAX_THREADS_AN_IMAGE = 8
 
 
-@dataclass(frozen=True)
-class Settings:
-    """How features are computed. None of it is saved in a model.
-
-    `threads` defaults to the cores that this process may use. `cache` keeps the features of image files.
-    `weights` is a folder to take weights from, in place of the hub. `strict` makes an unreadable image
-    an error. `progress` is called with the number of images just finished.
-    """
-
-    threads: int | None = None
-    cache: bool = True
-    device: str = "cpu"
-    weights: PathLike | None = None
-    strict: bool = False
-    progress: Callable[[int], None] | None = None
-
-    def __post_init__(self) -> None:
-        if not re.fullmatch(r"cpu|torch-cpu|cuda(:\d{1,2})?", self.device):
-            raise ClassrepError(f"There is no device {self.device!r}. Choose from: cpu, cuda, cuda:N, torch-cpu.")
-
-    def check_unreadable(self, path: str | None, cause: str) -> None:
-        """Fail on an image that couldn't be read, if that is an error."""
-        if self.strict:
-            raise ImageError(f"Can't read {path or 'an image'}: {cause}")
-
-
-@dataclass(frozen=True, slots=True)
-class Embedded:
-    """An image's content id and fp16 features, or the cause of its having none."""
-
-    item: Item
-    id: int = 0
-    features: np.ndarray | None = None
-    error: str | None = None
-
-
 class Embedder:
-    """Computes the features of one feature space. Safe to share between threads."""
+    """Computes the features of one feature space. Threads that use it at once take turns on its cores."""
 
-    def __init__(self, space: FeatureSpace, settings: Settings, runner: CpuRunner | None = None) -> None:
+    def __init__(self, space: FeatureSpace, settings: Settings, runner: Runner | None = None) -> None:
         self.space, self.settings = space, settings
         self.threads = thread_count(settings.threads)
         self.runner = runner or _runner(space, settings)
-        self._key = f"{space.digest} {self.runner.name} 1 ".encode()
+        # The largest size decides how far a JPEG is decoded.
+        shared = f"{self.runner.name} {max(space.sizes)}"
+        looks = (FeatureSpace.of(*look, reading=space.reading) for look in space.looks)
+        self._cache_prefixes = [f"{look.digest} {shared} ".encode() for look in looks]
+        self._cores = threading.Semaphore(self.threads)
+        self._streams: set[int] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Embedder, (self.space, self.settings, self.runner)
+
+    def warm_up(self) -> None:
+        """Load every backbone now, rather than when an image first needs it."""
+        for backbone in self.space.backbones:
+            for threads in {1, self._threads_alone}:
+                self.runner.open(backbone, threads)
 
     def stream(self, items: Iterable[Item]) -> Iterator[Embedded]:
-        """Yield one result for each item, in order."""
-        cache = FeatureCache() if self.settings.cache else None
-        try:
-            for result in self._results(iter(items), cache):
+        """Yield one result for each item, in order, with every look taken."""
+
+        def take_all(looks: Looks) -> list[None]:
+            for look in range(len(self.space.looks)):
+                looks.take(look, np.arange(len(looks)))
+            return [None] * len(looks)
+
+        return (result for result, _ in self.map(items, take_all))
+
+    def labelled(self, items: Sequence[Item], skipped: list[Skipped]) -> Iterator[Embedded]:
+        """Yield the readable images' features, then fail if some class had none."""
+        empty = {item.label for item in items}
+        for result in readable(self.stream(items), skipped):
+            empty.discard(result.item.label)
+            yield result
+        require_images(empty)
+
+    def map(self, items: Iterable[Item], job: Job[T], *, live: bool = False) -> Iterator[tuple[Embedded, T | None]]:
+        """Yield each item's result, in order, with the job's value for it; that is None if it is unreadable.
+
+        With `live`, the items are fetched on another thread, so that no result waits for a later item to arrive.
+        """
+        is_listed = isinstance(items, Sequence)
+        is_single = isinstance(items, Sequence) and len(items) == 1
+        with self._workshop(is_single) as workshop:
+            run = partial(self._run, job=job, workshop=workshop, on_this_thread=is_single, live=live and not is_listed)
+            for result, value in _by_parent(items, run) if isinstance(items, Sequence) else run(items):
                 if result.error is not None:
                     self.settings.check_unreadable(result.item.path, result.error)
                 if self.settings.progress is not None:
                     self.settings.progress(1)
-                yield result
-        finally:
-            if cache is not None:
-                cache.close()
+                yield result, value
 
-    def one(self, item: Item, cache: FeatureCache | None = None, threads: int = 1) -> Embedded:
-        """Embed one image on the caller's thread."""
-        each, runner = self._prepare(item, cache), self.runner
-        if isinstance(each, Embedded):
-            return each
-        if isinstance(runner, CpuRunner):
-            return each.finish(runner.run(each.pixels, threads=threads))
-        return each.finish(runner.run_batch([each.pixels])[0])
+    @property
+    def _threads_alone(self) -> int:
+        return min(self.threads, MAX_THREADS_AN_IMAGE)
 
-    def _results(self, items: Iterator[Item], cache: FeatureCache | None) -> Iterator[Embedded]:
-        runner = self.runner
-        if not isinstance(runner, CpuRunner):
-            # The next batches are decoded while this one runs.
-            decoded = ordered_map(
-                lambda item: self._prepare(item, cache), items, self.threads, ahead=2 * runner.batch_size
-            )
-            for batch in batches(decoded, runner.batch_size):
-                waiting = [each.pixels for each in batch if isinstance(each, _Decoded)]
-                rows = iter(runner.run_batch(waiting) if waiting else ())
-                yield from (each.finish(next(rows)) if isinstance(each, _Decoded) else each for each in batch)
-            return
+    @contextmanager
+    def _workshop(self, is_single: bool) -> Iterator[Workshop]:
+        """One single-threaded inference a core is quickest, unless one image has all the cores to itself."""
+        is_alone = is_single and not self._streams
+        threads = self._threads_alone if is_alone else 1
+        runs = {backbone: once(partial(self.runner.open, backbone, threads)) for backbone in self.space.backbones}
+        with closing(FeatureCache()) if self.settings.cache else nullcontext() as cache:
+            workshop = Workshop(self.space, runs, cache, self._cache_prefixes)
+            self._streams.add(id(workshop))
+            try:
+                yield workshop
+            finally:
+                self._streams.discard(id(workshop))
 
-        first = list(islice(items, 2))
-        if len(first) == 1:
-            yield self.one(first[0], cache, min(self.threads, MAX_THREADS_AN_IMAGE))
+    def _run(
+        self, items: Iterable[Item], *, job: Job[T], workshop: Workshop, on_this_thread: bool, live: bool
+    ) -> Iterator[tuple[Embedded, T | None]]:
+        views = _with_originals(items, self.space.reading)
+
+        def finish(subjects: list[Subject]) -> list[tuple[Embedded, T | None]]:
+            opened = [subject for subject in subjects if subject.error is None]
+            values = dict(zip(opened, job(Looks(opened, workshop)) if opened else (), strict=True))
+            return [(each.result(), None if each.error else values[each]) for each in subjects]
+
+        def whole(view: tuple[Item, Original]) -> tuple[Embedded, T | None]:
+            with self._cores:
+                return finish([Subject(*view, workshop)])[0]
+
+        def decode(view: tuple[Item, Original]) -> Subject:
+            with self._cores:
+                return Subject(*view, workshop).shrink()
+
+        if on_this_thread:
+            yield from map(whole, views)
+        elif self.runner.batch_size == 1:
+            yield from ordered_map(whole, views, self.threads, live=live)
         else:
-            # One single-threaded inference a core beats sharing the cores within each image.
-            yield from ordered_map(lambda item: self.one(item, cache), chain(first, items), self.threads)
-
-    def _prepare(self, item: Item, cache: FeatureCache | None) -> Embedded | _Decoded:
-        """Give the result if it needs no network, as the image is cached or unreadable; otherwise its pixels."""
-        if item.path is None:
-            cache = None
-        try:
-            original = Original(item.source)
-            key = hashlib.sha256(self._key + original.digest(item.box)).digest()
-            if cache is not None and (known := cache.get(key)) is not None:
-                return Embedded(item, original.content_id(item.box), np.frombuffer(known, np.float16))
-            view = original.view(item.box, self.space.sizes)
-            pixels = {size: view.pixels(size) for size in self.space.sizes}
-            return _Decoded(item, original.content_id(item.box), pixels, cache, key)
-        except ImageError as error:
-            return Embedded(item, error=str(error))
+            # The next batches are decoded while this one runs.
+            for batch in ordered_batches(decode, views, self.threads, self.runner.batch_size, live=live):
+                yield from finish(batch)
 
 
-@dataclass(frozen=True, slots=True)
-class _Decoded:
-    item: Item
-    id: int
-    pixels: dict[int, np.ndarray]
-    cache: FeatureCache | None
-    key: bytes
-
-    def finish(self, features: np.ndarray) -> Embedded:
-        features = as_stored(features)
-        if self.cache is not None:
-            self.cache.put(self.key, features.tobytes())
-        return Embedded(self.item, self.id, features)
-
-
-def _runner(space: FeatureSpace, settings: Settings) -> CpuRunner | TorchRunner:
+def _runner(space: FeatureSpace, settings: Settings) -> Runner:
     if settings.device == "cpu":
         return CpuRunner(space, weights=settings.weights)
     require_extra("torch", f"The device {settings.device}")
@@ -158,8 +146,32 @@ def _runner(space: FeatureSpace, settings: Settings) -> CpuRunner | TorchRunner:
     )
 
 
-def as_stored(features: np.ndarray) -> np.ndarray:
-    """Round to fp16, as caches and models store features, so that every route gives the same values."""
-    if not np.abs(features).max() <= np.finfo(np.float16).max:
-        raise ClassrepError("The network gave values that are too large or not numbers. Tap another layer.")
-    return features.astype(np.float16)
+def _parent(item: Item) -> object:
+    """Give a key that is equal for boxes of one image, and for nothing else."""
+    if item.box is None:
+        return object()
+    return item.source if isinstance(item.source, str | os.PathLike | bytes) else id(item.source)
+
+
+def _with_originals(items: Iterable[Item], reading: Reading) -> Iterator[tuple[Item, Original]]:
+    """Pair each item with its image, which boxes that follow each other share."""
+    for _, boxes in groupby(items, _parent):
+        original = None
+        for item in boxes:
+            original = original or Original(item.source, reading)
+            yield item, original
+
+
+def _by_parent(items: Sequence[Item], run: Callable[[Iterable[Item]], Iterator[T]]) -> Iterator[T]:
+    """Run the boxes of each image together, wherever they stand in the list, and give the results in its order."""
+    if all(item.box is None for item in items):
+        yield from run(items)
+        return
+    first_places: dict[object, int] = {}
+    order = sorted(range(len(items)), key=lambda place: first_places.setdefault(_parent(items[place]), place))
+    early, due = {}, 0
+    for place, result in zip(order, run(items[place] for place in order), strict=True):
+        early[place] = result
+        while due in early:
+            yield early.pop(due)
+            due += 1

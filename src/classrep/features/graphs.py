@@ -1,34 +1,53 @@
-"""Keep assembled graphs on disk, so that later runs need neither the weights nor the network."""
+"""Keep assembled graphs on disk, so that later runs need neither the weights nor the hub."""
 
 from __future__ import annotations
 
+import hashlib
 import logging
 import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from classrep.errors import ClassrepError
-from classrep.features.space import Network
+from classrep.features.families import family_of
+from classrep.features.space import Backbone
 from classrep.files import PathLike, cache_folder, replacing
 
-# Raise this when a change to a builder alters its graph.
-GRAPH_VERSION = 1
+# Raise this when a change to a builder alters its graph. One that alters its values needs a new Backbone.version.
+GRAPH_VERSION = 2
 # Past this, the graphs that have gone unused the longest are deleted.
 MAX_BYTES = 2_000_000_000
 log = logging.getLogger(__name__)
 
 
-def network_graph(network: Network, *, int8: bool, weights: PathLike | None = None) -> bytes:
-    """Give the serialised graph, assembling it if the cache has no sound copy."""
+def sharing(backbones: Iterable[Backbone]) -> list[tuple[Backbone, ...]]:
+    """Divide backbones into the sets that each run as one graph."""
+    sets = defaultdict(list)
+    for backbone in dict.fromkeys(backbones):
+        sets[family_of(backbone).graph_key(backbone)].append(backbone)
+    return list(map(tuple, sets.values()))
+
+
+def features_output(backbone: Backbone) -> str:
+    """Give the name under which a graph offers a backbone's (1, width) pooled features."""
+    return f"features/{backbone.digest[:16]}"
+
+
+def graph_of(backbones: Sequence[Backbone], *, int8: bool, weights: PathLike | None = None) -> bytes:
+    """Give the serialised graph of one such set, assembling it if the cache has no sound copy."""
     # A graph that a model carries is quick to assemble, and is the user's own to keep or delete.
-    cacheable = network.weights.graph is None
-    name = f"{network.digest[:32]}-{'int8' if int8 and network.family == 'dinov2' else 'fp32'}-{GRAPH_VERSION}"
+    cacheable = backbones[0].weights.graph is None
+    is_quantised = int8 and family_of(backbones[0]).quantises
+    digest = hashlib.sha256("".join(backbone.digest for backbone in backbones).encode()).hexdigest()
+    name = f"{digest[:32]}-{'int8' if is_quantised else 'fp32'}-{GRAPH_VERSION}"
     if cacheable and (graph := _read(name)):
         return graph
 
     from classrep.features.assemble import assemble
 
-    graph = assemble(network, int8=int8, weights=weights).SerializeToString()
+    graph = assemble(backbones, int8=int8, weights=weights).SerializeToString()
     if cacheable:
         _write(name, graph)
     return graph
@@ -54,7 +73,7 @@ def _write(name: str, graph: bytes) -> None:
         with replacing(_path(name, graph)) as stream:
             stream.write(graph)
     except (OSError, ClassrepError) as error:
-        log.warning("Each run will rebuild its network, as the cache isn't writable: %s", error)
+        log.warning("Each run will rebuild its backbone, as the cache isn't writable: %s", error)
 
 
 def _path(name: str, graph: bytes) -> Path:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
 
 from classrep.errors import ClassrepError
 from classrep.extras import require_extra
-from classrep.features.space import FeatureSpace, Network, Tap, Weights, check_size
+from classrep.features.families.dinov2 import PATCH
+from classrep.features.space import Backbone, FeatureSpace, Tap, Weights, check_size
 from classrep.files import PathLike
+
+# What a user may name: a preset, a timm name, a torch.nn.Module, a FeatureSpace, or a list of those.
+BackboneChoice: TypeAlias = Any
 
 DINOV2_SMALL = Weights(
     "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
@@ -32,51 +37,74 @@ INCEPTION_V3 = Weights(
     "393d84cc85c467d8fbc0dc81a65c04e87a32572c",
 )
 PAPER_LAYER = "Mixed_7c.branch_pool.conv"
-PATCH = 14
+FIRST_SIZE, GLANCE_SIZE = 128, 112
+# DINOv2's taps, with their prior weights, for each part that it plays.
+GLANCE = {"object": 0.6, "texture": 0.2, "variety": 0.15}
+CLOSE_LOOK = {"object": 1.0, "scene": 0.2}
+ONLY_LOOK = {"object": 1.0, "texture": 0.15, "scene": 0.15, "variety": 0.1}
+Looks: TypeAlias = tuple[tuple[Backbone, ...], ...]
 
 
-def dinov2_small(size: int) -> Network:
-    return _dinov2("dinov2-small", DINOV2_SMALL, 384, 22_056_192, size)
+def dinov2_small(size: int, weights: Mapping[str, float]) -> Backbone:
+    return _dinov2("dinov2-small", DINOV2_SMALL, 384, 22_056_192, size, weights)
 
 
-def dinov2_base(size: int) -> Network:
-    return _dinov2("dinov2-base", DINOV2_BASE, 768, 86_579_712, size)
+def dinov2_base(size: int, weights: Mapping[str, float]) -> Backbone:
+    return _dinov2("dinov2-base", DINOV2_BASE, 768, 86_579_712, size, weights)
 
 
-def mobilenetv2(size: int) -> Network:
-    side = -(-size // 32)
-    return Network("mobilenetv2", "mobilenetv2", MOBILENETV2, size, (Tap("bn2", (1280, side, side)),), 2_223_872)
+def mobilenetv2(size: int) -> Backbone:
+    """Its last map, and the last depthwise output of stage 4, are good at fine colour and pattern."""
+    last, middle = math.ceil(size / 32), math.ceil(size / 16)
+    taps = Tap("bn2", (1280, last, last), weight=0.6), Tap("blocks.4.2.bn2", (576, middle, middle), weight=0.12)
+    return Backbone("mobilenetv2", "mobilenetv2", MOBILENETV2, size, taps, 2_223_872)
 
 
-def _dinov2(name: str, weights: Weights, width: int, parameters: int, size: int) -> Network:
+def _dinov2(
+    name: str, published: Weights, width: int, parameters: int, size: int, weights: Mapping[str, float]
+) -> Backbone:
+    """`weights` names the taps to take, and gives each one's prior weight."""
     if size % PATCH:
         lower = size // PATCH * PATCH
         raise ClassrepError(
             f"DINOv2 needs a size that is a multiple of {PATCH}, not {size}. Try {lower} or {lower + PATCH}."
         )
-    side = size // PATCH
-    # The class token says what the object is; the mean patch token of an earlier block adds texture.
-    taps = (Tap("blocks.11:class", (width, 1, 1)), Tap("blocks.8", (width, side, side), length=0.85))
-    return Network("dinov2", name, weights, size, taps, parameters)
+    patches = (width, size // PATCH, size // PATCH)
+    choices = {
+        "object": Tap("blocks.11:class", (width, 1, 1)),
+        "texture": Tap("blocks.2", patches),
+        "scene": Tap("blocks.8", patches),
+        "variety": Tap("blocks.8", patches, "std"),
+    }
+    taps = tuple(replace(choices[tap], weight=weight) for tap, weight in weights.items())
+    return Backbone("dinov2", name, published, size, taps, parameters, version=2)
 
 
-def inception(size: int, window: int | None = None) -> Network:
+def inception(size: int, window: int | None = None) -> Backbone:
     """The paper's `conv2d_94`, before its batch norm, with raw activations."""
     if size != 299:
         raise ClassrepError(
             f"The paper's network takes 299 px, not {size}. For another size, name it as a timm network."
         )
     tap = Tap(PAPER_LAYER, (192, 8, 8), "avg" if window else "none", window, length=None)
-    return Network("timm", "inception_v3.tv_in1k", INCEPTION_V3, size, (tap,), 21_785_568, (0.5,) * 3, (0.5,) * 3)
+    return Backbone("timm", "inception_v3.tv_in1k", INCEPTION_V3, size, (tap,), 21_785_568, (0.5,) * 3, (0.5,) * 3)
 
 
-PRESETS: dict[str, tuple[int, tuple[Callable[[int], Network], ...]]] = {
-    "default": (154, (dinov2_small, mobilenetv2)),
-    "fast": (112, (dinov2_small, mobilenetv2)),
-    "best": (182, (dinov2_base, mobilenetv2)),
-    "dinov2": (182, (dinov2_small,)),
-    "paper": (299, (inception,)),
-    "paper-compact": (299, (partial(inception, window=2),)),
+def _cascade(last: Callable[[int, Mapping[str, float]], Backbone], size: int) -> Looks:
+    first = (mobilenetv2(min(size, FIRST_SIZE)),)
+    if size <= 1.25 * GLANCE_SIZE:
+        return first, (last(size, ONLY_LOOK),)
+    return first, (dinov2_small(GLANCE_SIZE, GLANCE),), (last(size, CLOSE_LOOK),)
+
+
+# Each takes the size of its last look.
+PRESETS: dict[str, Callable[..., Looks]] = {
+    "default": lambda size=196: _cascade(dinov2_small, size),
+    "fast": lambda size=112: ((mobilenetv2(size), dinov2_small(size, ONLY_LOOK)),),
+    "best": lambda size=224: _cascade(dinov2_base, size),
+    "dinov2": lambda size=182: ((dinov2_small(size, ONLY_LOOK),),),
+    "paper": lambda size=299: ((inception(size),),),
+    "paper-compact": lambda size=299: ((inception(size, window=2),),),
 }
 
 
@@ -86,7 +114,7 @@ def default_head(backbone: object) -> str:
 
 
 def feature_space(
-    backbone: Any = "default",
+    backbone: BackboneChoice = "default",
     *,
     size: int | None = None,
     layer: str | Sequence[str] | None = None,
@@ -96,18 +124,20 @@ def feature_space(
     std: Sequence[float] | None = None,
     weights: PathLike | None = None,
 ) -> FeatureSpace:
-    """Give the feature space of a preset, a timm name or an `nn.Module`, or of a list of them joined.
+    """Give the feature space of a preset, a timm name or an `nn.Module`, or of a list of them as one look.
 
     `layer`, `pool` and `window` apply to timm networks and modules. One network may be tapped at several
     layers; several networks take a layer each, in order. `mean` and `std` are a module's normalisation.
     """
-    if isinstance(backbone, FeatureSpace):
-        if any(value is not None for value in (size, layer, pool, window)):
-            raise ClassrepError("A FeatureSpace already has its size, layers and pooling. Leave those out.")
-        return backbone
+    members = list(backbone) if isinstance(backbone, list | tuple) else [backbone]
+    if len(members) == 1 and isinstance(members[0], FeatureSpace):
+        if size is not None or layer or pool is not None or window is not None:
+            raise ClassrepError(
+                "A model's or parts' feature space has its own size, layers and pooling. Leave those out."
+            )
+        return members[0]
     if size is not None:
         check_size(size)
-    members = list(backbone) if isinstance(backbone, list | tuple) else [backbone]
     if not members:
         raise ClassrepError(f"No backbone was given. Choose from: {', '.join(PRESETS)}.")
     layers = [layer] if isinstance(layer, str) else list(layer or ())
@@ -116,24 +146,28 @@ def feature_space(
         raise ClassrepError("A preset has its own layers and pooling. To choose them, name a timm network.")
     if others > 1 and len(layers) not in (0, others):
         raise ClassrepError(f"There are {others} networks but {len(layers)} layers. Give one layer for each, in order.")
-    networks: list[Network] = []
+    backbones: list[Backbone] = []
     for member in members:
         if isinstance(member, FeatureSpace):
-            networks += member.networks
+            backbones += member.backbones
             continue
         if _is_preset(member):
-            usual_size, builders = PRESETS[member]
-            networks += [build(size or usual_size) for build in builders]
+            preset = FeatureSpace(PRESETS[member](size) if size else PRESETS[member]())
+            if len(members) == 1:
+                return preset
+            backbones += preset.backbones
             continue
         require_extra("torch", f"A backbone other than the presets ({', '.join(PRESETS)})")
-        from classrep.features.timm_networks import module_network, timm_network
+        from classrep.features.timm_modules import module_backbone, timm_backbone
 
         own = [layers.pop(0)] if others > 1 and layers else layers
         if isinstance(member, str):
-            networks.append(timm_network(member, size=size, layers=own, pool=pool, window=window, weights=weights))
+            backbones.append(timm_backbone(member, size=size, layers=own, pool=pool, window=window, weights=weights))
         else:
-            networks.append(module_network(member, size=size, layers=own, pool=pool, window=window, mean=mean, std=std))
-    return FeatureSpace(tuple(dict.fromkeys(networks)))
+            backbones.append(
+                module_backbone(member, size=size, layers=own, pool=pool, window=window, mean=mean, std=std)
+            )
+    return FeatureSpace.of(*dict.fromkeys(backbones))
 
 
 def _is_preset(backbone: object) -> bool:

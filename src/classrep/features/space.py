@@ -5,15 +5,18 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
-from classrep.errors import ClassrepError
+from classrep.errors import ClassrepError, worded
+from classrep.images.reading import Reading
 
 MIN_SIZE, MAX_SIZE = 28, 1036
 MAX_WIDTH = 1_000_000
-POOLS = ("avg", "max", "min", "none")
+POOLS = ("avg", "max", "min", "std", "none")
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -43,9 +46,9 @@ class Weights:
 class Tap:
     """One layer's output as a block of features.
 
-    `shape` is the layer's (channels, rows, columns). `pool` is avg, max, min or none; it covers the whole
-    map, or squares of `window` cells. The block is scaled to the Euclidean length `length`, unless that
-    is None.
+    `shape` is the layer's (channels, rows, columns). `pool` is avg, max, min, std (the standard deviation) or none;
+    it covers the whole map, or squares of `window` cells. The block is scaled to the Euclidean length `length`,
+    unless that is None. `weight` is how much its scores count until a user's own images say otherwise.
     """
 
     layer: str
@@ -53,11 +56,12 @@ class Tap:
     pool: str = "avg"
     window: int | None = None
     length: float | None = 1.0
+    weight: float = field(default=1.0, compare=False)
 
     def __post_init__(self) -> None:
         if self.pool not in POOLS:
             raise ClassrepError(f"There is no pooling {self.pool!r}. Choose from: {', '.join(POOLS)}.")
-        if self.window is not None and (self.pool == "none" or not 1 <= self.window <= min(self.shape[1:])):
+        if self.window is not None and (self.pool in ("std", "none") or not 1 <= self.window <= min(self.shape[1:])):
             raise ClassrepError(
                 f"Can't pool {self.layer}, a map of {self.shape[1]} x {self.shape[2]}, by {self.pool} in windows "
                 f"of {self.window}. Give avg, max or min, and a window that fits."
@@ -65,7 +69,7 @@ class Tap:
 
     @property
     def pools_late(self) -> bool:
-        """Whether the head pools, as the paper does it: the finished representative, not each image.
+        """Whether the model pools, as the paper does it: the finished representative, not each image.
 
         An average gives the same either way, so it is always taken per image, which stores less.
         """
@@ -73,20 +77,26 @@ class Tap:
 
     @property
     def width(self) -> int:
+        """The number of values that a backbone gives, and a model stores."""
+        return math.prod(self.shape) if self.pools_late else self.pooled_width
+
+    @property
+    def pooled_width(self) -> int:
+        """The number of values that a head takes, and a user sees."""
         channels, rows, columns = self.shape
-        if self.pool == "none" or self.pools_late:
-            return math.prod(self.shape)
+        if self.pool == "none":
+            return channels * rows * columns
         if self.window is None:
             return channels
         return channels * (rows // self.window) * (columns // self.window)
 
 
 @dataclass(frozen=True)
-class Network:
-    """A network and how it is fed: the whole image, resized bicubically to `size` x `size`.
+class Backbone:
+    """A pretrained network and how it is fed: the whole image, resized to `size` x `size`.
 
-    `family` says what builds its graph: `dinov2` and `mobilenetv2` are built in, `timm` is exported from
-    the architecture `name`, `onnx` is held in `weights`, and `vectors` has none.
+    `family` names the module of `features.families` that builds it. `version` names the choices of that module that
+    change a feature's value, such as which layers are quantised; a family keeps every released version for good.
     """
 
     family: str
@@ -97,13 +107,22 @@ class Network:
     parameters: int = field(compare=False)
     mean: tuple[float, ...] = IMAGENET_MEAN
     std: tuple[float, ...] = IMAGENET_STD
+    version: int = 1
 
     def __post_init__(self) -> None:
         check_size(self.size)
 
     @property
+    def width(self) -> int:
+        return sum(tap.width for tap in self.taps)
+
+    @cached_property
     def digest(self) -> str:
-        identity = self.to_dict() | {"weights": self.weights.sha256, "parameters": None}
+        identity: dict[str, Any] = self.to_dict() | {"weights": self.weights.sha256, "parameters": None}
+        for tap in identity["taps"]:
+            del tap["weight"]  # It changes no feature.
+        if self.version == 1:
+            del identity["version"]  # Exported heads hold ids that were made without it.
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
 
     def to_dict(self) -> dict[str, Any]:
@@ -117,10 +136,11 @@ class Network:
             "parameters": self.parameters,
             "mean": list(self.mean),
             "std": list(self.std),
+            "version": self.version,
         }
 
     @classmethod
-    def from_dict(cls, entry: Mapping[str, Any], graphs: Mapping[str, bytes]) -> Network:
+    def from_dict(cls, entry: Mapping[str, Any], graphs: Mapping[str, bytes]) -> Backbone:
         return cls(
             family=entry["family"],
             name=entry["name"],
@@ -130,65 +150,126 @@ class Network:
             parameters=entry["parameters"],
             mean=tuple(entry["mean"]),
             std=tuple(entry["std"]),
+            version=entry["version"],
         )
 
 
 @dataclass(frozen=True)
 class FeatureSpace:
-    """One or more networks whose taps are concatenated. Device and precision are not part of it."""
+    """An ordered list of looks at an image, the cheapest first, each through one or more backbones.
 
-    networks: tuple[Network, ...]
+    A feature vector is all their taps, concatenated. Device and precision are not part of the space.
+    """
+
+    looks: tuple[tuple[Backbone, ...], ...]
+    reading: Reading = field(default_factory=Reading)
 
     def __post_init__(self) -> None:
         if self.width > MAX_WIDTH:
             raise ClassrepError(f"That gives {self.width:,} features, over the limit of {MAX_WIDTH:,}. Pool them.")
 
     @classmethod
+    def of(cls, *backbones: Backbone, reading: Reading | None = None) -> FeatureSpace:
+        """Give the space that takes one look, through all these backbones."""
+        return cls((backbones,), reading or Reading())
+
+    @classmethod
     def of_vectors(cls, width: int) -> FeatureSpace:
-        """Give the space of a user's own feature vectors, which has no network to make more."""
-        return cls((Network("vectors", "vectors", Weights(""), MIN_SIZE, (Tap("vectors", (width, 1, 1)),), 0),))
+        """Give the space of a user's own feature vectors, which has no backbone to make more."""
+        backbone = Backbone("vectors", "vectors", Weights(""), MIN_SIZE, (Tap("vectors", (width, 1, 1)),), 0)
+        # No image is read, so all such spaces of one width are the same.
+        return cls.of(backbone, reading=Reading(version=1))
 
     @property
     def is_of_vectors(self) -> bool:
-        return self.networks[0].family == "vectors"
+        return self == FeatureSpace.of_vectors(self.width)
+
+    @cached_property
+    def backbones(self) -> tuple[Backbone, ...]:
+        return tuple(backbone for look in self.looks for backbone in look)
 
     @property
     def taps(self) -> tuple[Tap, ...]:
-        return tuple(tap for network in self.networks for tap in network.taps)
+        return tuple(tap for backbone in self.backbones for tap in backbone.taps)
 
-    @property
+    def taps_of(self, look: int) -> tuple[Tap, ...]:
+        return tuple(tap for backbone in self.looks[look] for tap in backbone.taps)
+
+    def cost_of(self, look: int) -> float:
+        """Give a rough measure of the time that a look takes, to compare with the others of this space."""
+        return sum(backbone.parameters * backbone.size**2 for backbone in self.looks[look])
+
+    @cached_property
     def width(self) -> int:
         return sum(tap.width for tap in self.taps)
 
     @property
-    def digest(self) -> str:
-        return hashlib.sha256("".join(network.digest for network in self.networks).encode()).hexdigest()
+    def pooled_width(self) -> int:
+        return sum(tap.pooled_width for tap in self.taps)
 
-    @property
-    def sizes(self) -> set[int]:
-        return {network.size for network in self.networks}
+    @cached_property
+    def columns(self) -> list[slice]:
+        """Where each look's values are in a stored vector."""
+        return spans(sum(backbone.width for backbone in look) for look in self.looks)
+
+    @cached_property
+    def pooled_columns(self) -> list[slice]:
+        """Where each look's values are in a pooled vector."""
+        return spans(sum(tap.pooled_width for tap in self.taps_of(look)) for look in range(len(self.looks)))
+
+    @cached_property
+    def digest(self) -> str:
+        identity = " ".join("".join(backbone.digest for backbone in look) for look in self.looks)
+        if self.reading != Reading(version=1):  # Exported heads hold ids that were made without it.
+            identity += json.dumps({name: value for name, value in asdict(self.reading).items() if value is not None})
+        return hashlib.sha256(identity.encode()).hexdigest()
+
+    @cached_property
+    def sizes(self) -> frozenset[int]:
+        return frozenset(backbone.size for backbone in self.backbones)
 
     @property
     def parameters(self) -> int:
-        return sum(network.parameters for network in self.networks)
+        """The number of weights, counting once those that several looks share."""
+        return sum({backbone.weights: backbone.parameters for backbone in self.backbones}.values())
 
     @property
     def graphs(self) -> dict[str, bytes]:
         """The ONNX graphs that a model file must carry, by digest."""
-        return {n.weights.sha256: n.weights.graph for n in self.networks if n.weights.graph is not None}
+        return {b.weights.sha256: b.weights.graph for b in self.backbones if b.weights.graph is not None}
+
+    def require_same(self, other: FeatureSpace) -> None:
+        if other != self:
+            way = worded(python="`Classifier(model.space)`", command="--backbone MODEL.crl")
+            raise ClassrepError(
+                f"The models have different feature spaces: {self} and {other}. "
+                f"Fit one again with the other's features, through {way}."
+            )
 
     def __str__(self) -> str:
         if self.is_of_vectors:
             return f"ready-made vectors of {self.width:,} values"
-        networks = " + ".join(f"{network.name} at {network.size} px" for network in self.networks)
-        return f"{networks} ({self.width:,} features, id {self.digest[:8]})"
+        looks = (" + ".join(f"{backbone.name} at {backbone.size} px" for backbone in look) for look in self.looks)
+        return f"{', then '.join(looks)} ({self.width:,} features, id {self.digest[:8]})"
 
     def to_dict(self) -> dict[str, Any]:
-        return {"networks": [network.to_dict() for network in self.networks], "width": self.width}
+        looks = [[backbone.to_dict() for backbone in look] for look in self.looks]
+        return {"looks": looks, "reading": asdict(self.reading), "width": self.width}
 
     @classmethod
     def from_dict(cls, entry: Mapping[str, Any], graphs: Mapping[str, bytes]) -> FeatureSpace:
-        space = cls(tuple(Network.from_dict(network, graphs) for network in entry["networks"]))
+        looks = tuple(tuple(Backbone.from_dict(backbone, graphs) for backbone in look) for look in entry["looks"])
+        space = cls(looks, Reading(**entry["reading"]))
         if space.width != entry["width"]:
-            raise ValueError(f"its networks give {space.width} features, not {entry['width']}")
+            raise ValueError(f"its backbones give {space.width} features, not {entry['width']}")
         return space
+
+
+def map_output(layer: str) -> str:
+    """Give the name under which a graph offers a layer's map, by patch."""
+    return f"tap/{layer}"
+
+
+def spans(widths: Iterable[int], start: int = 0) -> list[slice]:
+    """Give the columns of blocks of these widths, laid side by side from `start`."""
+    return [slice(*edges) for edges in pairwise(accumulate(widths, initial=start))]

@@ -14,7 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from classrep.errors import ClassrepError
-from classrep.features.builder import OPSET, output_name
+from classrep.features.builder import OPSET
+from classrep.features.space import Backbone, map_output
 
 # The layer that stands for whatever the module returns.
 OUTPUT = "output"
@@ -49,6 +50,26 @@ class Tapped(nn.Module):
         with watching(self.network, keep), suppress(_Finished):
             keep(OUTPUT, self.network(images))
         return tuple(as_map(seen[layer.removesuffix(CLASS_TOKEN)], self.network, layer) for layer in self.layers)
+
+
+class _BackboneModule(nn.Module):
+    def __init__(self, taps: Tapped, final_norm: nn.Module | None, contiguous: bool) -> None:
+        super().__init__()
+        self.taps, self.final_norm, self.contiguous = taps, final_norm, contiguous
+
+    def forward(self, images: Tensor) -> Sequence[Tensor]:
+        maps: Sequence[Tensor] = self.taps(images.contiguous() if self.contiguous else images)
+        if self.final_norm is None:
+            return maps
+        return [self.final_norm(each.movedim(1, 3)).movedim(3, 1) for each in maps]
+
+
+def tapped(
+    network: nn.Module, backbone: Backbone, *, final_norm: str | None = None, contiguous: bool = False
+) -> nn.Module:
+    """Give a module that runs `network` only as far as a backbone's taps, and passes each through `final_norm`."""
+    taps = Tapped(network, [tap.layer for tap in backbone.taps], stop_early=True)
+    return _BackboneModule(taps, network.get_submodule(final_norm) if final_norm else None, contiguous)
 
 
 @contextmanager
@@ -135,7 +156,7 @@ def export(network: nn.Module, layers: Sequence[str], size: int) -> bytes:
             program = torch.onnx.export(
                 Tapped(network, layers).eval(),
                 (_example(network, size),),
-                output_names=[output_name(layer) for layer in layers],
+                output_names=[map_output(layer) for layer in layers],
                 opset_version=OPSET,
                 dynamo=True,
                 verbose=False,

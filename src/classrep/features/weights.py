@@ -7,12 +7,19 @@ import logging
 import os
 from pathlib import Path
 
-from classrep.errors import ClassrepError
+import numpy as np
+from safetensors.numpy import load_file
+
+from classrep.errors import ClassrepError, option
 from classrep.features.space import Weights
 from classrep.files import PathLike
 
 FILE_NAME = "model.safetensors"
 log = logging.getLogger(__name__)
+
+
+def load_weights(weights: Weights, folder: PathLike | None = None) -> dict[str, np.ndarray]:
+    return load_file(weights_file(weights, folder))
 
 
 def weights_file(weights: Weights, folder: PathLike | None = None) -> Path:
@@ -28,7 +35,7 @@ def weights_file(weights: Weights, folder: PathLike | None = None) -> Path:
         )
     if weights.repo is None:
         raise ClassrepError(
-            f"This network's weights (SHA-256 {weights.sha256}) came from a folder. Pass that folder as --weights."
+            f"This backbone's weights (SHA-256 {weights.sha256}) came from a folder. Pass it as {option('weights')}."
         )
     path = download(weights.repo, weights.revision)
     if file_digest(path) != weights.sha256:
@@ -47,7 +54,7 @@ def find_weights(name: str, repo: str | None, folder: PathLike | None = None) ->
         raise ClassrepError(f"{folder} has no {name}.safetensors. Put the network's weights there under that name.")
     if not repo:
         raise ClassrepError(
-            f"timm has no published weights for {name}. Pass a folder with {name}.safetensors as --weights."
+            f"timm has no published weights for {name}. Pass a folder with {name}.safetensors as {option('weights')}."
         )
     path = download(repo.rstrip("/"), None)
     # The hub's cache keeps each file in a folder named after its commit.
@@ -71,7 +78,7 @@ def download(repo: str, revision: str | None) -> Path:
         raise ClassrepError(
             f"Can't download {repo} ({cause}). Connect to the internet, or copy "
             f"{_address(Weights('', repo, revision))} to {repo.rpartition('/')[2]}.safetensors in a folder, "
-            "and pass that as --weights."
+            f"and pass that as {option('weights')}."
         ) from error
 
 

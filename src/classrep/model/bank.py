@@ -6,13 +6,15 @@ import difflib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from classrep.errors import ClassrepError
-from classrep.model.representative import NO_GROUP, Representative
+from classrep.errors import ClassrepError, option
+from classrep.features.embedded import Embedded
+from classrep.model.representative import NO_GROUP, Representative, group_id, parent_group
 
 # Rows are summed in batches of about this many values, so that memory doesn't grow with their number.
 BATCH_VALUES = 2**22
@@ -26,6 +28,15 @@ class Row(NamedTuple):
     features: np.ndarray
     group: int = NO_GROUP
 
+    @classmethod
+    def of(cls, result: Embedded) -> Row:
+        """Boxes of one image share a group, unless the user named another."""
+        assert result.features is not None
+        group = group_id(result.item.group)
+        if group == NO_GROUP and result.item.box is not None:
+            group = parent_group(result.parent_id)
+        return cls(result.item.label or "", result.id, result.features, group)
+
 
 @dataclass(frozen=True, eq=False)
 class Bank:
@@ -36,7 +47,7 @@ class Bank:
     def labels(self) -> list[str]:
         return sorted(self.classes)
 
-    @property
+    @cached_property
     def counts(self) -> dict[str, int]:
         return {label: self.classes[label].count for label in self.labels}
 
@@ -44,7 +55,8 @@ class Bank:
     def images(self) -> int:
         return sum(each.count for each in self.classes.values())
 
-    def add(self, rows: Iterable[Row]) -> Bank:
+    def add(self, rows: Iterable[Row], *, corrected: bool = False) -> Bank:
+        """With `corrected`, the images are marked as corrections, which a class always keeps."""
         classes, rows = dict(self.classes), iter(rows)
         while batch := list(islice(rows, max(1, BATCH_VALUES // self.width))):
             by_label = defaultdict(list)
@@ -55,6 +67,7 @@ class Bank:
                     np.array([row.id for row in own], np.uint64),
                     np.stack([row.features for row in own]),
                     np.array([row.group for row in own], np.uint64),
+                    corrected=corrected,
                 )
         return Bank(self.width, classes)
 
@@ -109,6 +122,10 @@ class Bank:
                 ) from None
         return Bank(self.width, classes)
 
+    def is_same(self, other: Bank) -> bool:
+        """Whether both hold the very same representatives, as they do after a change that changed nothing."""
+        return self.classes == other.classes
+
     def holds(self, ids: np.ndarray) -> np.ndarray:
         return np.isin(ids, self._ids())
 
@@ -132,4 +149,6 @@ def require_classes(labels: Iterable[str], known: Collection[str]) -> None:
 def check_renaming(old: str, new: str, known: Collection[str], *, merge: bool = False) -> None:
     require_classes([old], known)
     if new != old and new in known and not merge:
-        raise ClassrepError(f"There is already a class {new!r}. Choose another name, or pass --merge to join them.")
+        raise ClassrepError(
+            f"There is already a class {new!r}. Choose another name, or pass {option('merge')} to join them."
+        )

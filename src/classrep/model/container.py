@@ -16,7 +16,7 @@ from classrep.files import PathLike
 
 Pieces: TypeAlias = np.ndarray | list[np.ndarray]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_HEADER_BYTES = 100_000_000
 # The document opens with its checksum, which covers the whole file but for those eight digits.
 _MARK = b'"classrep":"{\\"checksum\\": \\"'

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from classrep.model.predictor import Prediction
+from classrep.features.embedded import Skipped
+from classrep.model.answers import Prediction
+from classrep.model.outlook import wilson_interval
 
 MAX_MISTAKES = 100
 CALIBRATION_BINS = 10
-
-
-@dataclass(frozen=True)
-class Skipped:
-    path: str | None
-    error: str
 
 
 class Judged(NamedTuple):
@@ -28,12 +24,16 @@ class Judged(NamedTuple):
 
 @dataclass(frozen=True)
 class ClassResult:
-    """`recall` is the class's accuracy. `precision` is None if the class was never answered."""
+    """`recall` is the class's accuracy. `precision` is None if the class was never answered.
+
+    `pass_rate` is the share of its images that weren't called unknown.
+    """
 
     images: int
     precision: float | None
-    recall: float
+    recall: float | None
     training_images: int
+    pass_rate: float | None
 
 
 @dataclass(frozen=True)
@@ -49,15 +49,16 @@ class Evaluation:
 
     Images of other classes (`extra_classes`) count only in `extra_flagged`, the share called unknown.
     `missing_classes` had no test image. Macro means are over the tested classes, and count a class that
-    was never answered as precision 0. `mistakes` holds the most confident ones.
+    was never answered as precision 0. `mistakes` holds the most confident ones. A model of one class can't
+    choose wrongly, so its accuracies are None, and what it lets pass and flags is all there is to say.
     """
 
     images: int
-    top1: float
-    top2: float
-    top5: float
-    macro_precision: float
-    macro_recall: float
+    top1: float | None
+    top2: float | None
+    top5: float | None
+    macro_precision: float | None
+    macro_recall: float | None
     unknown_rate: float | None
     calibration_error: float | None
     per_class: dict[str, ClassResult] = field(repr=False)
@@ -66,6 +67,7 @@ class Evaluation:
     missing_classes: list[str]
     extra_classes: dict[str, int]
     extra_flagged: float | None
+    top1_interval: list[float] | None = None
     seen_in_training: int | None = None
     skipped: Sequence[Skipped] = ()
 
@@ -75,34 +77,41 @@ class Evaluation:
         return summary | {"skipped": len(self.skipped), "skipped_files": summary["skipped"]}
 
 
-def summarise(results: Collection[Judged], counts: dict[str, int]) -> Evaluation:
+def summarise(results: Collection[Judged], counts: Mapping[str, int]) -> Evaluation:
     """Score predictions that list five classes, for a model with these training `counts`."""
     known = [result for result in results if result.truth in counts]
     extra = [result for result in results if result.truth not in counts]
     pairs = Counter((truth, str(prediction.label)) for truth, prediction in known)
-    tested, answered = Counter(truth for truth, _ in known), Counter(p.label for _, p in known)
+    answered, tested, has_rivals = Counter(p.label for _, p in known), defaultdict(list), len(counts) > 1
+    for result in known:
+        tested[result.truth].append(result)
     per_class = {
         label: ClassResult(
-            tested[label],
-            pairs[label, label] / answered[label] if answered[label] else None,
-            pairs[label, label] / tested[label],
+            len(own),
+            pairs[label, label] / answered[label] if answered[label] and has_rivals else None,
+            pairs[label, label] / len(own) if has_rivals else None,
             counts[label],
+            None if (flagged := _flagged(own)) is None else 1 - flagged,
         )
-        for label in sorted(tested)
+        for label, own in sorted(tested.items())
     }
     wrong = [result for result in known if result.truth != result.prediction.label]
     wrong.sort(key=lambda result: -(result.prediction.confidence or result.prediction.top[0].score))
 
-    def within(rank: int) -> float:
-        return float(np.mean([any(c.label == truth for c in p.top[:rank]) for truth, p in known]))
+    def mean(values: Iterable[float | None]) -> float | None:
+        return float(np.mean([value or 0.0 for value in values])) if has_rivals else None
+
+    def within(rank: int) -> float | None:
+        return mean(any(c.label == truth for c in p.top[:rank]) for truth, p in known)
 
     return Evaluation(
         images=len(known),
-        top1=within(1),
+        top1=(top1 := within(1)),
+        top1_interval=None if top1 is None else wilson_interval(top1, len(known)),
         top2=within(2),
         top5=within(5),
-        macro_precision=float(np.mean([result.precision or 0.0 for result in per_class.values()])),
-        macro_recall=float(np.mean([result.recall for result in per_class.values()])),
+        macro_precision=mean(result.precision for result in per_class.values()),
+        macro_recall=mean(result.recall for result in per_class.values()),
         unknown_rate=_flagged(known),
         calibration_error=calibration_error(known),
         per_class=per_class,

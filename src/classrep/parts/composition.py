@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from classrep.classifier import Classifier
-from classrep.embedding import blocks_of, embed_labelled, row_of
 from classrep.errors import ClassrepError
-from classrep.features.embedder import Embedder, Settings
-from classrep.features.space import FeatureSpace, Network
+from classrep.features.embedder import Embedder
+from classrep.features.settings import Settings
+from classrep.features.space import Backbone, FeatureSpace
 from classrep.images.item import Item
-from classrep.model.bank import Bank
-from classrep.model.calibration import Calibration
-from classrep.model.folds import MAX_RIVALS, HeldOut, assign_folds, fit_head
-from classrep.model.matcher import top_classes
-from classrep.model.network import Dense, NetworkHead, PartMap, forward, scores_of
-from classrep.model.predictor import Predictor
-from classrep.model.samples import Samples
+from classrep.images.reading import Reading
+from classrep.model.bank import Bank, Row
+from classrep.model.contents import Trained
+from classrep.model.derive import derive_by
+from classrep.model.folds import Fold
+from classrep.model.heads import block_means
+from classrep.model.heads.base import Draft, RowMatcher
+from classrep.model.heads.trained import Dense, PartMap, TrainedHead, forward, scores_of
+from classrep.model.table import SampleTable
 from classrep.parts.extraction import MAX_IMAGES, Recipe
-from classrep.parts.networks import network_of, part_maps
+from classrep.parts.networks import backbone_of, part_maps
 from classrep.parts.part import Part
 from classrep.parts.pictures import Pictures
 from classrep.parts.sharing import share_and_mend
@@ -35,12 +38,13 @@ Watcher = Callable[[int, Callable[[np.ndarray], np.ndarray]], None]
 
 @dataclass(frozen=True)
 class Base:
-    """An N-class network to build on. Its scores are the last N values that its networks and layers give."""
+    """An N-class network to build on. Its scores are the last N values that its backbones and layers give."""
 
     labels: Sequence[str] = ()
-    networks: tuple[Network, ...] = ()
+    backbones: tuple[Backbone, ...] = ()
     layers: tuple[Dense, ...] = ()
     parts: tuple[PartMap, ...] = ()
+    reading: Reading = field(default_factory=Reading)
 
 
 def compose(
@@ -56,26 +60,26 @@ def compose(
 ) -> Classifier:
     """Build the model. `watch` is called after each training step, with the function from features to scores."""
     sets = _sets(parts, mode)
-    networks, maps, branches = list(base.networks), list(base.parts), []
-    base_width = start = FeatureSpace(base.networks).width
+    backbones, maps, branches = list(base.backbones), list(base.parts), []
+    base_width = start = sum(backbone.width for backbone in base.backbones)
     for own in sets:
         graph = own[0].graph
         if len(own) > 1:
             pictures = Pictures.load(subset(items, MAX_IMAGES), own[0].origin.size, settings)
             graph = share_and_mend(own, pictures.pixels, recipe)
-        network = network_of(graph, own)
-        maps += part_maps(own, len(networks), start)
-        networks.append(network)
+        backbone = backbone_of(graph, own)
+        maps += part_maps(own, len(backbones), start)
+        backbones.append(backbone)
         # Parts that share one network need no first-level layer, unless there is something else to join them to.
         hidden = FIRST_LEVEL_UNITS if len(sets) > 1 or base.labels else 0
-        branches.append(Branch(range(start, start := start + FeatureSpace((network,)).width), hidden))
-    space = FeatureSpace(tuple(networks))
+        branches.append(Branch(range(start, start := start + backbone.width), hidden))
+    space = FeatureSpace.of(*backbones, reading=base.reading)
     shift = space.width - base_width
     below = [replace(d, inputs=np.where(d.inputs < base_width, d.inputs, d.inputs + shift)) for d in base.layers]
 
     embedder = Embedder(space, settings)
-    results = list({(r.item.label, r.id): r for r in embed_labelled(embedder, items, [])}.values())
-    bank = Bank(space.width).add(map(row_of, results))
+    results = list({(r.item.label, r.id): r for r in embedder.labelled(items, [])}.values())
+    bank = Bank(space.width).add(map(Row.of, results))
     if base.labels:
         end = space.width + sum(len(layer.bias) for layer in below) if below else base_width
         scores = range(end - len(base.labels), end)
@@ -95,20 +99,42 @@ def compose(
             values[kept], labels[kept], branches, count, seed=recipe.seed, watch=watch and report
         )
 
-    fit, held = fit_head([bank.classes[label] for label in bank.labels], blocks_of(space), "whitened", embedder.threads)
-    if held is not None:
-        units = np.array([row.group or row.id for row in map(row_of, results)], np.uint64)
-        held = _rescore(held, fit.samples, lambda gone: train(~np.isin(units, gone)))
+    def head_of(layers: list[Dense]) -> TrainedHead:
+        return TrainedHead(tuple(layers), tuple(maps), features.mean(axis=0))
+
+    rows = list(map(Row.of, results))
+    ids, groups = (np.array([getattr(row, name) for row in rows], np.uint64) for name in ("id", "group"))
+    head = head_of(train(np.ones(len(results), bool), watch))
+
+    def heads(table: SampleTable, space: FeatureSpace, look: int) -> list[Callable[[], Draft]]:
+        """The class means only judge unknowns, so their scores get no weight."""
+
+        def train_without(held: np.ndarray) -> TrainedHead:
+            return head_of(train(~np.isin(ids, table.ids[held]) & ~np.isin(groups, table.units[held])))
+
+        unweighted = (replace(each, taps=tuple(replace(tap, weight=0.0) for tap in each.taps)) for each in backbones)
+        means = block_means(table, FeatureSpace.of(*unweighted), look)
+        return [*means, partial(_TrainedDraft, table, head, train_without)]
+
     shape = "SeqDPE" if len(sets) == len(parts) > 1 else "ShaDPE" if len(sets) == 1 else "SeqDPE of ShaDPEs"
-    head = NetworkHead(
-        layers=tuple(train(np.ones(len(results), bool), watch)),
-        familiar=fit.head,
-        parts=tuple(maps),
-        typical=features.mean(axis=0),
-        form=f"{shape}, {form} FC" if base.labels else shape,
-    )
-    predictor = Predictor(tuple(bank.labels), head, Calibration.fit(held, len(bank.labels)))
-    return Classifier.from_predictor(space, predictor, bank.counts, settings=settings)
+    model = derive_by(heads, bank, space, embedder.threads)
+    return Classifier.of(Trained(space, f"{shape}, {form} FC" if base.labels else shape, {}, model), embedder)
+
+
+class _TrainedDraft(Draft):
+    """Each fold is scored by layers that were trained without it."""
+
+    weight = 1.0
+    judges_unknowns = False
+
+    def __init__(
+        self, table: SampleTable, head: TrainedHead, train_without: Callable[[np.ndarray], TrainedHead]
+    ) -> None:
+        self.head, self._table, self._train_without = head, table, train_without
+
+    def without(self, fold: Fold) -> RowMatcher:
+        head = self._train_without(fold.held)
+        return lambda rows: head.match(self._table.features(rows))
 
 
 def check_mode(mode: str) -> None:
@@ -122,15 +148,3 @@ def _sets(parts: Sequence[Part], mode: str) -> list[list[Part]]:
     for index, part in enumerate(parts):
         sets.setdefault(index if mode == "seq" else part.origin, []).append(part)
     return list(sets.values())
-
-
-def _rescore(held: HeldOut, samples: Samples, train_without: Callable[[np.ndarray], list[Dense]]) -> HeldOut:
-    """Replace held-out scores with those of layers that were trained without each fold."""
-    fold = assign_folds(samples, held.rows)
-    scores = np.zeros((len(held.rows), len(samples.classes)), np.float32)
-    for number in np.unique(fold[held.rows]):
-        mine = fold[held.rows] == number
-        scores[mine] = scores_of(train_without(samples.units[fold == number]), samples.features(held.rows[mine]))
-    rivals = top_classes(scores, MAX_RIVALS)
-    own = scores[np.arange(len(scores)), held.labels]
-    return replace(held, rivals=rivals, scores=np.take_along_axis(scores, rivals, axis=1), own_score=own)

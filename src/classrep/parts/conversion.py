@@ -1,4 +1,4 @@
-"""Read a PyTorch module into a Graph, with torch.fx."""
+"""Read a PyTorch module into a Circuit, with torch.fx."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from classrep.errors import ClassrepError
 from classrep.features.tapping import evaluating
-from classrep.parts.graph import INPUT, Graph, Node
+from classrep.parts.circuit import INPUT, Circuit, Node
 
 _MODULES = {
     nn.ReLU: "relu",
@@ -78,7 +78,7 @@ class Conversion:
             except ClassrepError as error:
                 self._results[step] = error
         self._layers = {name: name for name in self._nodes} | {p: self._results[s] for p, s in tracer.ends.items()}
-        self.graph = Graph(tuple(self._nodes.values()))
+        self.graph = Circuit(tuple(self._nodes.values()))
 
     @property
     def layers(self) -> list[str]:

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from classrep.errors import ClassrepError
-from classrep.features.embedder import Settings
-from classrep.parts.graph import Graph
+from classrep.features.settings import Settings
+from classrep.parts.circuit import Circuit
 from classrep.parts.part import Part, Pick
 from classrep.parts.pictures import Pictures, torch_threads, varied_views
 from classrep.parts.repair import REFIT_VIEWS, correlations, distil, refit
@@ -54,7 +54,7 @@ class Recipe:
             raise ClassrepError(f"steps is {self.steps}. Give 0 or more.")
 
 
-def whole_parts(source: Source, picks: Sequence[Pick]) -> tuple[Graph, list[Part]]:
+def whole_parts(source: Source, picks: Sequence[Pick]) -> tuple[Circuit, list[Part]]:
     """Give the picks as parts with nothing pruned, and the graph that they share."""
     if not picks:
         raise ClassrepError("There are no parts to extract. Find or pick some first.")
@@ -89,8 +89,8 @@ def extract_parts(
     """Cut the picked parts out. `images` need no labels; they should be like those that the parts will see."""
     recipe, settings, origin = recipe or Recipe(), settings or Settings(), source.origin
     graph, wholes = whole_parts(source, picks)
-    chance, items = torch.Generator().manual_seed(recipe.seed), list(items_of(images))
-    items = [items[index] for index in torch.randperm(len(items), generator=chance)[:MAX_IMAGES]]
+    rng, items = torch.Generator().manual_seed(recipe.seed), list(items_of(images))
+    items = [items[index] for index in torch.randperm(len(items), generator=rng)[:MAX_IMAGES]]
     pixels = Pictures.load(items, origin.size, settings).pixels
     check, pixels = pixels[: len(pixels) // CHECK_EVERY], pixels[len(pixels) // CHECK_EVERY :]
 
@@ -102,7 +102,7 @@ def extract_parts(
                 for whole, top in zip(wholes, traced, strict=True)
             ]
         else:
-            shared = _cut_and_repair(source, graph, wholes, pixels, recipe, chance, settings)
+            shared = _cut_and_repair(source, graph, wholes, pixels, recipe, rng, settings)
             cuts = [shared.cut(outputs_of([whole])) for whole in wholes]
     parts = []
     for whole, cut in zip(wholes, cuts, strict=True):
@@ -115,13 +115,13 @@ def extract_parts(
 
 def _cut_and_repair(
     source: Source,
-    graph: Graph,
+    graph: Circuit,
     wholes: Sequence[Part],
     pixels: Tensor,
     recipe: Recipe,
-    chance: torch.Generator,
+    rng: torch.Generator,
     settings: Settings,
-) -> Graph:
+) -> Circuit:
     """Cut all the parts as one network, so that they can later share its layers exactly."""
     origin, outputs = wholes[0].origin, outputs_of(wholes)
     parameters, operations = recipe.budget * origin.parameters, WORK_FACTOR * recipe.budget * source.operations
@@ -129,7 +129,7 @@ def _cut_and_repair(
     cut = cut_to_budget(graph, outputs, ranked, parameters=math.ceil(parameters), operations=math.ceil(operations))
     is_pruned = any(node.reads != graph.by_name[node.name].reads for node in cut.nodes if node.op == "conv")
     if is_pruned:
-        cut = refit(cut, graph, origin.normalise(torch.cat(list(varied_views(pixels, REFIT_VIEWS, chance)))), chance)
+        cut = refit(cut, graph, origin.normalise(torch.cat(list(varied_views(pixels, REFIT_VIEWS, rng)))), rng)
     if recipe.complex:
         cut = prune_connections(cut, outputs, origin.normalise(pixels[: 2 * TRACED_IMAGES]))
     if not (is_pruned or recipe.complex) or not recipe.steps:
@@ -140,4 +140,4 @@ def _cut_and_repair(
         return [graph.pick(values, node, neurons) for node, neurons in outputs.items()]
 
     log.info("Repairing %s parameters of %s on %d images.", f"{cut.parameters:,}", origin.name, len(pixels))
-    return distil(cut, outputs, teacher, origin, pixels, steps=recipe.steps, chance=chance, progress=settings.progress)
+    return distil(cut, outputs, teacher, origin, pixels, steps=recipe.steps, rng=rng, progress=settings.progress)

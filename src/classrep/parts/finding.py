@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from classrep.errors import ClassrepError
-from classrep.features.embedder import Settings
+from classrep.features.settings import Settings
 from classrep.images.item import Item
 from classrep.parts.part import Pick
 from classrep.parts.pictures import Pictures, torch_threads

@@ -14,12 +14,13 @@ from torch import nn
 
 from classrep.classifier import Classifier
 from classrep.errors import ClassrepError
-from classrep.features.embedder import Embedder, Settings
+from classrep.features.embedder import Embedder
+from classrep.features.settings import Settings
 from classrep.features.space import FeatureSpace
-from classrep.features.timm_networks import module_network
+from classrep.features.timm_modules import module_backbone
 from classrep.files import PathLike
 from classrep.images.item import Item
-from classrep.model.network import NetworkHead
+from classrep.model.heads.trained import TrainedHead
 from classrep.parts.composition import Base, Watcher, check_mode, compose
 from classrep.parts.extraction import Recipe, extract_parts
 from classrep.parts.finding import NEURONS, find_parts
@@ -112,7 +113,7 @@ def check_extension(base: Base, items: Sequence[Item], form: str, settings: Sett
 def _check_order(base: Base, items: Sequence[Item], settings: Settings) -> None:
     """A module doesn't name its scores, and training scripts sort class folders in different ways."""
     agreement = np.zeros((len(base.labels), len(base.labels)))
-    embedder = Embedder(FeatureSpace(base.networks), settings)
+    embedder = Embedder(FeatureSpace.of(*base.backbones, reading=base.reading), settings)
     for result in embedder.stream(subset(items, 10 * len(base.labels))):
         if result.features is not None:
             agreement[result.features.argmax(), base.labels.index(str(result.item.label))] += 1
@@ -125,10 +126,10 @@ def _check_order(base: Base, items: Sequence[Item], settings: Settings) -> None:
 
 
 def base_of(model: Classifier) -> Base:
-    head = model.predictor.head
-    if not isinstance(head, NetworkHead):
-        raise ClassrepError("This model is made of representatives, so it needs no parts. Use `classrep add`.")
-    return Base(model.predictor.labels, model.space.networks, head.layers, head.parts)
+    head = TrainedHead.among(model.fitted.heads)
+    if head is None:
+        raise ClassrepError("This model is made of representatives, so it needs no parts. Use `add`.")
+    return Base(model.fitted.labels, model.space.backbones, head.layers, head.parts, model.space.reading)
 
 
 def base_from_module(
@@ -141,7 +142,7 @@ def base_from_module(
 ) -> Base:
     """Freeze a module that gives one score (a logit) for each of `labels`, in order."""
     names = [class_name(label) for label in labels]
-    network = module_network(module, size=size, mean=mean, std=std)
+    network = module_backbone(module, size=size, mean=mean, std=std)
     if network.taps[0].shape != (len(set(names)), 1, 1) or len(set(names)) < len(names):
         raise ClassrepError(
             f"The network gives {network.taps[0].width} scores, but there are {len(set(names))} distinct old classes. "
@@ -162,7 +163,9 @@ def load_checkpoint(path: PathLike, architecture: str) -> nn.Module:
         module.load_state_dict(state)
     except Exception as error:  # Each of the loaders has errors of its own.
         cause = " ".join(str(error).split())[:200]
-        raise ClassrepError(f"Can't load {path} as the timm network {architecture} ({cause}). Check --arch.") from error
+        raise ClassrepError(
+            f"Can't load {path} as the timm network {architecture} ({cause}). Check the name."
+        ) from error
     return module.eval()
 
 
@@ -178,7 +181,7 @@ def _compose(
 ) -> Classifier:
     check_mode(mode)
     if not parts:
-        raise ClassrepError("There are no parts to learn from. Give --donors, or extracted --parts.")
+        raise ClassrepError("There are no parts to learn from. Give donors, or parts that were extracted.")
     recipe, settings = recipe or Recipe(), settings or Settings()
     with torch_threads(settings):
         return compose(items, parts, base=base, mode=mode, form=form, recipe=recipe, settings=settings, watch=watch)

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch.nn import functional
 
-from classrep.features.builder import FLOAT, Builder, output_name
-from classrep.features.space import FeatureSpace, Network, Tap, Weights
-from classrep.model.network import PartMap
+from classrep.features.builder import FLOAT, Builder
+from classrep.features.space import Backbone, FeatureSpace, Tap, Weights, map_output
+from classrep.model.heads.trained import PartMap
+from classrep.parts.circuit import INPUT, Circuit, Node
 from classrep.parts.extraction import outputs_of
-from classrep.parts.graph import INPUT, Graph, Node
 from classrep.parts.part import Part
 from classrep.parts.sharing import share
 
@@ -30,7 +30,7 @@ _OPERATORS = {
 }
 
 
-def network_of(graph: Graph, parts: Sequence[Part], *, length: float | None = None) -> Network:
+def backbone_of(graph: Circuit, parts: Sequence[Part], *, length: float | None = None) -> Backbone:
     """Describe a graph that holds these parts, with the pooled taps of each of their layers."""
     origin, outputs, op = parts[0].origin, outputs_of(parts), Builder()
     names = {INPUT: INPUT}
@@ -46,22 +46,22 @@ def network_of(graph: Graph, parts: Sequence[Part], *, length: float | None = No
     for name, neurons in outputs.items():
         (rows, columns), maps = values[name].shape[2:], pick(name, neurons)
         shares = functional.adaptive_avg_pool1d(torch.eye(rows), BANDS).T.numpy()
-        op.name(maps, output_name(name))
-        op.name(op("MatMul", shares, op("ReduceMean", maps, [3])), output_name(f"{name} in bands"))
+        op.name(maps, map_output(name))
+        op.name(op("MatMul", shares, op("ReduceMean", maps, [3])), map_output(f"{name} in bands"))
         taps.append(Tap(name, (len(neurons), rows, columns), "max", length=length))
         taps.append(Tap(f"{name} in bands", (len(neurons), BANDS, 1), "none", length=length))
     model = op.model(
         {INPUT: (FLOAT, [1, 3, origin.size, origin.size])},
-        {output_name(tap.layer): (FLOAT, [1, *tap.shape]) for tap in taps},
+        {map_output(tap.layer): (FLOAT, [1, *tap.shape]) for tap in taps},
     )
     weights = Weights.of_graph(model.SerializeToString())
-    return Network(
+    return Backbone(
         "onnx", f"parts of {origin.name}", weights, origin.size, tuple(taps), graph.parameters, origin.mean, origin.std
     )
 
 
 def part_maps(parts: Sequence[Part], index: int, start: int) -> list[PartMap]:
-    """Locate the parts of the network number `index`, whose features begin at column `start`."""
+    """Locate the parts of the backbone number `index`, whose features begin at column `start`."""
     maps = []
     for node, neurons in outputs_of(parts).items():
         for part in (part for part in parts if part.node == node):
@@ -81,10 +81,10 @@ def as_backbone(parts: Sequence[Part]) -> FeatureSpace:
             sets.append([part])
         else:
             home.append(part)
-    return FeatureSpace(tuple(network_of(share(own), own, length=1.0) for own in sets))
+    return FeatureSpace.of(*(backbone_of(share(own), own, length=1.0) for own in sets))
 
 
-def _agrees(part: Part, graph: Graph) -> bool:
+def _agrees(part: Part, graph: Circuit) -> bool:
     cut = graph.cut(outputs_of([part]))
     ours = {node.name: (node.reads, weight) for node, weight, _ in part.graph.cut(outputs_of([part])).weighted()}
     return all(

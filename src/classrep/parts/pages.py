@@ -11,10 +11,10 @@ from torch import Tensor
 
 from classrep.analysis.drawing import fitted, heat_over, in_place
 from classrep.analysis.pages import THUMBNAIL, data_uri, render
-from classrep.features.embedder import Settings
+from classrep.features.settings import Settings
 from classrep.images.original import Original
+from classrep.parts.circuit import INPUT, Circuit, Node
 from classrep.parts.extraction import TRACED_IMAGES, strongest
-from classrep.parts.graph import INPUT, Graph, Node
 from classrep.parts.part import Part, file_stems
 from classrep.parts.pictures import Pictures
 from classrep.parts.tracing import contributions
@@ -96,7 +96,7 @@ class _View:
         return Branch(name, neuron, share, patches, children)
 
 
-def _makers(graph: Graph, name: str) -> Iterator[Node]:
+def _makers(graph: Circuit, name: str) -> Iterator[Node]:
     """Give the convolutions that make a node's neurons, through additions and other steps that mix none."""
     if name != INPUT:
         node = graph.by_name[name]

@@ -15,7 +15,7 @@ from torch import Tensor
 from classrep.errors import ClassrepError, ModelFileError
 from classrep.files import PathLike, check_output, replacing
 from classrep.model import container
-from classrep.parts.graph import Graph, Node
+from classrep.parts.circuit import Circuit, Node
 from classrep.parts.source import Origin
 
 SUFFIX = ".part"
@@ -46,7 +46,7 @@ class Part:
 
     pick: Pick
     origin: Origin
-    graph: Graph
+    graph: Circuit
     node: str
     fidelity: float | None = None
 
@@ -91,7 +91,7 @@ class Part:
                 }
                 nodes.append(Node(**_tuples(entry) | own))
             pick, origin = Pick(**document["pick"]), Origin(**_tuples(document["origin"]))
-            return cls(pick, origin, Graph(tuple(nodes)), document["node"], document["fidelity"])
+            return cls(pick, origin, Circuit(tuple(nodes)), document["node"], document["fidelity"])
         except (KeyError, TypeError, ValueError) as error:
             raise container.damaged(path, f"its layers don't fit together ({error})") from error
 

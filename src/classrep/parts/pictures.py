@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from classrep.embedding import readable
-from classrep.errors import ClassrepError, ImageError
-from classrep.features.embedder import Embedded, Settings
+from classrep.errors import ClassrepError, ImageError, option
+from classrep.features.embedded import skip
+from classrep.features.settings import Settings
 from classrep.images.item import Item
 from classrep.images.original import Original
 from classrep.threads import ordered_map, thread_count
@@ -30,20 +30,25 @@ class Pictures:
     def load(cls, items: Iterable[Item], size: int, settings: Settings) -> Pictures:
         """Read images as the runners do. Unreadable ones are skipped and named."""
         if settings.device != "cpu":
-            raise ClassrepError("Parts are small, and are made on the CPU. Leave out --device.")
+            raise ClassrepError(f"Parts are small, and are made on the CPU. Leave out {option('device')}.")
 
-        def fetch(item: Item) -> Embedded:
+        def fetch(item: Item) -> tuple[Item, np.ndarray | ImageError]:
             try:
-                return Embedded(item, features=Original(item.source).view(item.box, {size}).pixels(size))
+                return item, Original(item.source).view(item.box, {size}).pixels(size)
             except ImageError as error:
-                settings.check_unreadable(item.path, str(error))
-                return Embedded(item, error=str(error))
+                return item, error
 
-        results = list(readable(ordered_map(fetch, items, thread_count(settings.threads)), []))
-        if not results:
+        kept, pixels = [], []
+        for item, outcome in ordered_map(fetch, items, thread_count(settings.threads)):
+            if isinstance(outcome, ImageError):
+                settings.check_unreadable(item.path, str(outcome))
+                skip(item.path, str(outcome), [])
+            else:
+                kept.append(item)
+                pixels.append(outcome)
+        if not kept:
             raise ClassrepError("No image could be read. Give some that can.")
-        pixels = torch.from_numpy(np.array([result.features for result in results]))
-        return cls([result.item for result in results], pixels)
+        return cls(kept, torch.from_numpy(np.array(pixels)))
 
     def of_class(self, label: str | None) -> Tensor:
         return self.pixels[[item.label == label for item in self.items]]
@@ -64,10 +69,10 @@ def torch_threads(settings: Settings) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def _crops(pixels: Tensor, chance: torch.Generator) -> Tensor:
+def _crops(pixels: Tensor, rng: torch.Generator) -> Tensor:
     """Give a random crop of each image, tilted, and flipped half the time."""
     count = len(pixels)
-    side, stretch, flip, turn, *shift = torch.rand(6, count, generator=chance)
+    side, stretch, flip, turn, *shift = torch.rand(6, count, generator=rng)
     side = SMALLEST_CROP + (1 - SMALLEST_CROP) * side
     spans = (side[:, None] * (0.4 * (stretch[:, None] - 0.5) * torch.tensor([1, -1])).exp()).clamp(max=1)
     centres = (2 * torch.stack(shift, dim=1) - 1) * (1 - spans)
@@ -81,19 +86,19 @@ def _crops(pixels: Tensor, chance: torch.Generator) -> Tensor:
     return views.permute(0, 2, 3, 1).contiguous()
 
 
-def varied_views(pixels: Tensor, count: int, chance: torch.Generator, batch: int = 32) -> Iterator[Tensor]:
+def varied_views(pixels: Tensor, count: int, rng: torch.Generator, batch: int = 32) -> Iterator[Tensor]:
     """Yield batches of crops with changed colours, many with a piece of another image pasted in."""
     size = pixels.shape[1]
     for start in range(0, count, batch):
-        chosen = torch.randint(len(pixels), (min(batch, count - start),), generator=chance)
-        views = _crops(pixels[chosen], chance)
+        chosen = torch.randint(len(pixels), (min(batch, count - start),), generator=rng)
+        views = _crops(pixels[chosen], rng)
         grey = views.mean(dim=3, keepdim=True)
-        saturation, gain = 0.5 + torch.rand(2, len(views), 1, 1, 1, generator=chance)
-        tint = 0.9 + 0.2 * torch.rand(len(views), 1, 1, 3, generator=chance)
+        saturation, gain = 0.5 + torch.rand(2, len(views), 1, 1, 1, generator=rng)
+        tint = 0.9 + 0.2 * torch.rand(len(views), 1, 1, 3, generator=rng)
         views = ((grey + saturation * (views - grey)) * gain.sqrt() * tint).clamp(0, 255).to(torch.uint8)
         third = len(views) // 3
-        views[:third] = views[:third][..., torch.randperm(3, generator=chance)]
-        top, left = torch.randint(size // 3, (2,), generator=chance).tolist()
+        views[:third] = views[:third][..., torch.randperm(3, generator=rng)]
+        top, left = torch.randint(size // 3, (2,), generator=rng).tolist()
         rows, columns = slice(top, top + 2 * size // 3), slice(left, left + 2 * size // 3)
         views[third : 2 * third, rows, columns] = views[:third, rows, columns]
         yield views

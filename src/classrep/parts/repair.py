@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from classrep.parts.graph import INPUT, Graph, Node
+from classrep.parts.circuit import INPUT, Circuit, Node
 from classrep.parts.pictures import varied_views
 from classrep.parts.source import Origin
 from classrep.parts.tracing import Outputs
@@ -27,7 +27,7 @@ RATE = 0.01
 
 
 @torch.no_grad()
-def refit(part: Graph, source: Graph, images: Tensor, chance: torch.Generator) -> Graph:
+def refit(part: Circuit, source: Circuit, images: Tensor, rng: torch.Generator) -> Circuit:
     """Refit each convolution in turn, by least squares, to give what the source gives there."""
     ours, theirs = {INPUT: images}, {INPUT: images}
     nodes, waiting = [], iter(source.nodes)
@@ -45,27 +45,27 @@ def refit(part: Graph, source: Graph, images: Tensor, chance: torch.Generator) -
             target = source.pick(theirs, goal.name, node.neurons) - sum(
                 part.pick(ours, n, node.neurons) for n in others
             )
-            node = _least_squares(node, part.inputs_of(node, ours)[0], target, chance)
+            node = _least_squares(node, part.inputs_of(node, ours)[0], target, rng)
             _forget(theirs, source)
         ours[node.name] = node(*part.inputs_of(node, ours))
         nodes.append(node)
         _forget(ours, part)
-    return Graph(tuple(nodes))
+    return Circuit(tuple(nodes))
 
 
 def distil(
-    part: Graph,
+    part: Circuit,
     outputs: Outputs,
     teacher: Teacher,
     origin: Origin,
     pixels: Tensor,
     *,
     steps: int,
-    chance: torch.Generator,
+    rng: torch.Generator,
     progress: Callable[[int], None] | None,
-) -> Graph:
+) -> Circuit:
     """Train the part to give the teacher's maps on random views of `pixels`. Pruned connections stay pruned."""
-    views = torch.cat(list(varied_views(pixels, min(MAX_VIEWS, max(BATCH, steps * BATCH // PASSES)), chance)))
+    views = torch.cat(list(varied_views(pixels, min(MAX_VIEWS, max(BATCH, steps * BATCH // PASSES)), rng)))
     with torch.no_grad():
         taught = [[maps.half() for maps in teacher(origin.normalise(batch))] for batch in views.split(32)]
     targets = [torch.cat(maps) for maps in zip(*taught, strict=True)]
@@ -79,7 +79,7 @@ def distil(
     )
     with torch.no_grad():
         optimiser = _Optimiser(student, student.run(origin.normalise(views[:32])))
-    order = torch.cat([torch.randperm(len(views), generator=chance) for _ in range(steps * BATCH // len(views) + 1)])
+    order = torch.cat([torch.randperm(len(views), generator=rng) for _ in range(steps * BATCH // len(views) + 1)])
     for step, batch in enumerate(order[: steps * BATCH].split(BATCH) if steps else ()):
         with torch.enable_grad():
             values = student.run(origin.normalise(views[batch]), outputs)
@@ -103,7 +103,7 @@ class _Optimiser:
     Each step is sized against the layer's own weights, since folded batch norms leave layers on any scale.
     """
 
-    def __init__(self, graph: Graph, values: dict[str, Tensor]) -> None:
+    def __init__(self, graph: Circuit, values: dict[str, Tensor]) -> None:
         self.layers = [
             (weight, node.connections[:, :, None, None], weight.flatten(1).norm(dim=1), torch.zeros_like(weight))
             for node, weight, _ in graph.weighted()
@@ -142,13 +142,13 @@ def _orthogonal(matrix: Tensor) -> Tensor:
     return product @ matrix
 
 
-def _least_squares(conv: Node, inputs: Tensor, target: Tensor, chance: torch.Generator) -> Node:
+def _least_squares(conv: Node, inputs: Tensor, target: Tensor, rng: torch.Generator) -> Node:
     assert conv.weight is not None
     share = min(1.0, REFIT_PLACES / target[:, 0].numel())
     rows, wanted = [], []
     for batch, maps in zip(inputs.split(16), target.split(16), strict=True):
         patches = functional.unfold(batch, conv.weight.shape[2:], **conv.options)
-        places = torch.randperm(patches.shape[2], generator=chance)[: math.ceil(share * patches.shape[2])]
+        places = torch.randperm(patches.shape[2], generator=rng)[: math.ceil(share * patches.shape[2])]
         rows.append(patches[:, :, places].transpose(1, 2).flatten(0, 1))
         wanted.append(maps.flatten(2)[:, :, places].transpose(1, 2).flatten(0, 1))
     x, y = torch.cat(rows), torch.cat(wanted)
@@ -161,7 +161,7 @@ def _least_squares(conv: Node, inputs: Tensor, target: Tensor, chance: torch.Gen
     return replace(conv, weight=weight, bias=y.mean(dim=0) - weight.flatten(1) @ x.mean(dim=0))
 
 
-def _forget(values: dict[str, Tensor], graph: Graph) -> None:
+def _forget(values: dict[str, Tensor], graph: Circuit) -> None:
     """Free the maps that no later node reads, leaving their names as a record."""
     for name in values:
         if name != INPUT and graph.users[name] and all(user.name in values for user in graph.users[name]):

@@ -10,8 +10,8 @@ from graphlib import TopologicalSorter
 import torch
 from torch import Tensor
 
+from classrep.parts.circuit import INPUT, Circuit, Node
 from classrep.parts.extraction import Recipe, outputs_of
-from classrep.parts.graph import INPUT, Graph, Node
 from classrep.parts.part import Part
 from classrep.parts.repair import correlations, distil
 
@@ -19,7 +19,7 @@ UNCHANGED = 0.999
 log = logging.getLogger(__name__)
 
 
-def share(parts: Sequence[Part]) -> Graph:
+def share(parts: Sequence[Part]) -> Circuit:
     """Give one network with the neurons of all the parts, and only the connections that some part has.
 
     Parts that were extracted together come through unchanged. Where others disagree on a neuron,
@@ -30,10 +30,10 @@ def share(parts: Sequence[Part]) -> Graph:
         for node in part.graph.nodes:
             versions.setdefault(node.name, []).append(node)
     order = TopologicalSorter({name: nodes[0].inputs for name, nodes in versions.items()}).static_order()
-    return Graph(tuple(_union(versions[name]) for name in order if name != INPUT))
+    return Circuit(tuple(_union(versions[name]) for name in order if name != INPUT))
 
 
-def share_and_mend(parts: Sequence[Part], pixels: Tensor, recipe: Recipe) -> Graph:
+def share_and_mend(parts: Sequence[Part], pixels: Tensor, recipe: Recipe) -> Circuit:
     """Share layers, then repair the result against the separate parts if that has changed any."""
     graph, origin, outputs = share(parts), parts[0].origin, outputs_of(parts)
     some = pixels[:16]
@@ -48,8 +48,8 @@ def share_and_mend(parts: Sequence[Part], pixels: Tensor, recipe: Recipe) -> Gra
         return [torch.stack([maps[node, neuron] for neuron in neurons], dim=1) for node, neurons in outputs.items()]
 
     log.info("The parts of %s were cut separately, so their shared layers are being repaired.", origin.name)
-    chance = torch.Generator().manual_seed(recipe.seed)
-    return distil(graph, outputs, teacher, origin, pixels, steps=recipe.steps, chance=chance, progress=None)
+    rng = torch.Generator().manual_seed(recipe.seed)
+    return distil(graph, outputs, teacher, origin, pixels, steps=recipe.steps, rng=rng, progress=None)
 
 
 def _union(versions: Sequence[Node]) -> Node:

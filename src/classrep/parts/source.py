@@ -12,12 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from classrep.errors import ClassrepError
-from classrep.features import timm_networks
+from classrep.features import timm_modules
 from classrep.features.space import check_size
 from classrep.features.tapping import check_layer, watching
 from classrep.files import PathLike
+from classrep.parts.circuit import ACTIVATIONS, Circuit, Node
 from classrep.parts.conversion import Conversion
-from classrep.parts.graph import ACTIVATIONS, Graph, Node
 
 DEFAULT_SOURCE, DEFAULT_SIZE = "resnet18.tv_in1k", 96
 # Neurons about this many pixels apart see parts; later ones see whole objects.
@@ -56,17 +56,17 @@ class Source:
         network = DEFAULT_SOURCE if network is None else network
         check_size(size)
         if isinstance(network, str):
-            loaded = timm_networks.TimmNetwork(network, size=size, weights=weights)
+            loaded = timm_modules.TimmModule(network, size=size, weights=weights)
             name, self.module = loaded.name, loaded.module
         else:
             name, self.module = type(network).__name__, copy.deepcopy(network).cpu().float().eval()
         digest = hashlib.sha256()
         for value in self.module.state_dict().values():
             digest.update(value.numpy().tobytes())
-        _, mean, std = timm_networks.input_of(self.module, size, mean, std)
-        self.origin = Origin(name, digest.hexdigest(), size, mean, std, timm_networks.parameters(self.module))
+        _, mean, std = timm_modules.input_of(self.module, size, mean, std)
+        self.origin = Origin(name, digest.hexdigest(), size, mean, std, timm_modules.parameters(self.module))
 
-    def graph(self, layers: Sequence[str]) -> tuple[Graph, dict[str, str]]:
+    def graph(self, layers: Sequence[str]) -> tuple[Circuit, dict[str, str]]:
         """Give the network up to these layers, and the node that holds each."""
         conversion = Conversion(self.module, layers)
         for layer in layers:

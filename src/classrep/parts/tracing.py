@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from classrep.errors import ClassrepError
-from classrep.parts.graph import ACTIVATIONS, INPUT, Graph, Node
+from classrep.parts.circuit import ACTIVATIONS, INPUT, Circuit, Node
 
 # The neurons wanted from each node.
 Outputs: TypeAlias = Mapping[str, Sequence[int]]
@@ -30,7 +30,7 @@ class _Ranking(NamedTuple):
     required: int  # how many come first because they are the part's own
 
 
-def contributions(graph: Graph, values: Mapping[str, Tensor], conv: Node, rows: Sequence[int]) -> Tensor:
+def contributions(graph: Circuit, values: Mapping[str, Tensor], conv: Node, rows: Sequence[int]) -> Tensor:
     """Give Eq. 1, |b * df/db|, summed over places and images, for some rows of a convolution: (rows, reads).
 
     b is the convolution's input, and f is the sum of one neuron's map after its activation.
@@ -49,7 +49,7 @@ def contributions(graph: Graph, values: Mapping[str, Tensor], conv: Node, rows: 
     return torch.stack(weights)
 
 
-def cut_by_threshold(graph: Graph, outputs: Outputs, images: Tensor, *, complex: bool) -> Graph:
+def cut_by_threshold(graph: Circuit, outputs: Outputs, images: Tensor, *, complex: bool) -> Circuit:
     """The paper's rule: a neuron keeps the inputs that contribute more than (max - min) / 2."""
     values = graph.run(images)
 
@@ -63,7 +63,7 @@ def cut_by_threshold(graph: Graph, outputs: Outputs, images: Tensor, *, complex:
     return graph.cut(outputs, connect)
 
 
-def cut_to_budget(graph: Graph, outputs: Outputs, images: Tensor, *, parameters: int, operations: int) -> Graph:
+def cut_to_budget(graph: Circuit, outputs: Outputs, images: Tensor, *, parameters: int, operations: int) -> Circuit:
     """Keep the neurons that contribute most for their cost, within so many parameters and multiply-adds.
 
     Layers that are added together must keep the same neurons, so they form one group, ranked together.
@@ -73,7 +73,7 @@ def cut_to_budget(graph: Graph, outputs: Outputs, images: Tensor, *, parameters:
     ranks = _rank_neurons(graph, outputs, images, group)
     readers = Counter(group[conv.inputs[0]] for conv in convs)
 
-    def cut(widths: Mapping[str, int]) -> Graph:
+    def cut(widths: Mapping[str, int]) -> Circuit:
         def connect(conv: Node, rows: list[int]) -> Tensor:
             links = torch.ones(len(rows), len(conv.reads), dtype=torch.bool)
             if (name := group[conv.inputs[0]]) in widths:
@@ -114,7 +114,7 @@ def cut_to_budget(graph: Graph, outputs: Outputs, images: Tensor, *, parameters:
         widths = max(offers)[2]
 
 
-def prune_connections(graph: Graph, outputs: Outputs, images: Tensor) -> Graph:
+def prune_connections(graph: Circuit, outputs: Outputs, images: Tensor) -> Circuit:
     """Make a simple part complex, by dropping the connections that contribute least to each neuron."""
     values = graph.run(images)
 
@@ -126,7 +126,7 @@ def prune_connections(graph: Graph, outputs: Outputs, images: Tensor) -> Graph:
     return graph.cut(outputs, connect)
 
 
-def _activation_slope(graph: Graph, values: Mapping[str, Tensor], conv: Node) -> Tensor:
+def _activation_slope(graph: Circuit, values: Mapping[str, Tensor], conv: Node) -> Tensor:
     """Give the derivative of the activation that follows a convolution, past any addition."""
     node = conv
     while users := graph.users[node.name]:
@@ -140,7 +140,7 @@ def _activation_slope(graph: Graph, values: Mapping[str, Tensor], conv: Node) ->
     return torch.ones_like(values[conv.name])
 
 
-def _groups(graph: Graph) -> dict[str, str]:
+def _groups(graph: Circuit) -> dict[str, str]:
     """Name, for each node, the set of nodes whose neurons stand or fall with its own."""
     group = {INPUT: INPUT}
     for node in graph.nodes:
@@ -149,7 +149,7 @@ def _groups(graph: Graph) -> dict[str, str]:
     return group
 
 
-def _rank_neurons(graph: Graph, outputs: Outputs, images: Tensor, group: Mapping[str, str]) -> dict[str, _Ranking]:
+def _rank_neurons(graph: Circuit, outputs: Outputs, images: Tensor, group: Mapping[str, str]) -> dict[str, _Ranking]:
     """Order each group's neurons by Eq. 1, taken from the part's neurons all the way down.
 
     A neuron that those before it already predict comes later, since repair can do without it.

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from classrep.model.network import Dense
+from classrep.model.heads.trained import Dense
 
 STEPS, RATE = 200, 0.03
 # Weight decay of the final layer and of the first level, against the summed loss.
@@ -41,7 +41,7 @@ def train_layers(
     watch: Callable[[int, list[Dense]], None] | None = None,
 ) -> list[Dense]:
     """Fit the layers to (n, width) values."""
-    chance, width = torch.Generator().manual_seed(seed), values.shape[1]
+    rng, width = torch.Generator().manual_seed(seed), values.shape[1]
     mean, spread = values.mean(axis=0), values.std(axis=0)
     spread = np.where(spread > 1e-6, spread, np.inf).astype(np.float32)
     inputs, targets = torch.from_numpy((values - mean) / spread), torch.from_numpy(labels)
@@ -50,8 +50,8 @@ def train_layers(
     deep = [column for branch in branches if branch.hidden for column in branch.columns]
     direct = [column for branch in branches if not branch.hidden for column in branch.columns]
     links = torch.block_diag(*(torch.ones(b.hidden, len(b.columns)) for b in branches if b.hidden), torch.ones(0, 0))
-    first = torch.randn(links.shape, generator=chance) * links / links.sum(dim=1, keepdim=True).sqrt()
-    final = 0.01 * torch.randn(class_count, len(direct) + len(links), generator=chance)
+    first = torch.randn(links.shape, generator=rng) * links / links.sum(dim=1, keepdim=True).sqrt()
+    final = 0.01 * torch.randn(class_count, len(direct) + len(links), generator=rng)
     passed, stiffness = torch.zeros(class_count, len(direct)), torch.ones(class_count, 1)
     for branch in branches:
         for label, column in zip(branch.classes, branch.columns, strict=False):

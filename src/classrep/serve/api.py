@@ -1,10 +1,8 @@
 """The routes: parse, call the library, format."""
 
-import asyncio
 import io
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -17,17 +15,17 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.concurrency import run_in_threadpool
 
 from classrep import __version__
-from classrep.classifier import Change, Classifier
-from classrep.embedding import pooled
+from classrep.classifier import Classifier
+from classrep.editing import Change
 from classrep.errors import ClassrepError
 from classrep.export import export_onnx
-from classrep.features.embedder import Embedded
+from classrep.features.embedded import Embedded
+from classrep.features.pooling import pooled
 from classrep.images.decode import declared_pixels
 from classrep.images.item import Item
-from classrep.model.calibration import DEFAULT_PASS_RATE
+from classrep.model.familiarity import DEFAULT_PASS_RATE
 from classrep.serve import schemas
 from classrep.serve.guard import Guard, Policy
-from classrep.serve.matching import Matching
 from classrep.serve.metrics import Metered, Metrics
 from classrep.serve.store import Store, Unavailable
 from classrep.sources.labels import class_name
@@ -82,9 +80,7 @@ def _add_error_handlers(app: FastAPI) -> None:
 
 
 def _add_images(app: FastAPI, store: Store, policy: Policy, metrics: Metrics) -> None:
-    # All requests share one image a core, which is what makes the library quick.
-    workers = ThreadPoolExecutor(store.current().embedder.threads, thread_name_prefix="classrep")
-    matching = Matching()
+    """All requests go through the model's one embedder, where they take turns on the cores."""
 
     async def receive(uploads: list[UploadFile]) -> list[Item]:
         if len(uploads) > MAX_IMAGES:
@@ -98,18 +94,16 @@ def _add_images(app: FastAPI, store: Store, policy: Policy, metrics: Metrics) ->
         return [Item(content) for content in contents]
 
     async def embedded(model: Classifier, items: list[Item]) -> list[Embedded]:
-        if model.embedder.runner.batch_size > 1:
-            return await run_in_threadpool(lambda: list(model.embedder.stream(items)))
-        return await asyncio.gather(*(asyncio.wrap_future(workers.submit(model.embedder.one, item)) for item in items))
+        return await run_in_threadpool(lambda: list(model.embedder.stream(items)))
 
-    @app.post("/v1/predict", response_model=list[schemas.PredictionRow | schemas.ErrorRow])
+    @app.post("/v1/predict", response_model=list[schemas.PredictionRow | schemas.ErrorRow])  # type: ignore[valid-type]
     async def predict(
         images: Uploads, top: Annotated[int, Query(ge=1)] = 5, pass_rate: PassRate = DEFAULT_PASS_RATE
     ) -> Response:
         """Classify images: one row each, in order. An unreadable image gets an error row."""
         model = await _current(store)
-        question, items, rows = model.question(top, pass_rate), await receive(images), []
-        for answer, upload in zip(await matching.answer(model, question, embedded(model, items)), images, strict=True):
+        answers, rows = await run_in_threadpool(model.predict, await receive(images), top=top, pass_rate=pass_rate), []
+        for answer, upload in zip(answers, images, strict=True):
             metrics.images.labels("error" if answer.error else "unknown" if answer.unknown else "known").inc()
             rows.append(answer.to_dict() | {"path": upload.filename or ""})
         return JSONResponse(rows)
@@ -123,14 +117,15 @@ def _add_images(app: FastAPI, store: Store, policy: Policy, metrics: Metrics) ->
             if result.features is None:
                 rows[-1]["error"] = result.error
             else:
-                rows[-1]["features"] = pooled(result.features[None], model.space)[0].tolist()
+                values = pooled(result.features[None], model.space.taps)[0].tolist()
+                rows[-1] |= {"features": values, "id": f"{result.id:016x}", "space_id": model.space.digest}
         return JSONResponse(rows)
 
     @app.post("/v1/classes")
     async def add(
         label: Annotated[str, Form(min_length=1, max_length=200, description="A new or existing class.")],
         images: Uploads,
-        move: Annotated[bool, Form(description="Take the images out of other classes that hold them.")] = False,
+        move: Annotated[bool, Form(description="Correct these images: take them out of other classes.")] = False,
     ) -> schemas.Changed:
         """Add images to a class. The change is on disk before this answers."""
         name, model = class_name(label), await _current(store)
@@ -146,7 +141,7 @@ def _add_images(app: FastAPI, store: Store, policy: Policy, metrics: Metrics) ->
             raise HTTPException(422, f"No image could be read. {skipped[0].path}: {skipped[0].error}.")
 
         def edit(latest: Classifier) -> Change:
-            latest.require_space(model)
+            latest.space.require_same(model.space)
             return latest.absorb([result for result in results if result.error is None], move=move)
 
         return await _changed(store, lambda: store.change(edit), skipped)
@@ -172,7 +167,7 @@ def _add_model(app: FastAPI, store: Store, policy: Policy) -> None:
     def info() -> dict[str, Any]:
         """Describe the model, as `classrep info --json` does, and say whether it can be edited here."""
         model = store.current()
-        return model.info() | {"editable": policy.may_edit and not model.network, "space_id": model.space.digest}
+        return model.info() | {"editable": policy.may_edit and model.contents.has_bank}
 
     @app.get("/v1/model", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})
     def download() -> Response:

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-from pydantic import BaseModel, Field
+from typing import Any
 
+from pydantic import BaseModel, Field, create_model
 
-class Candidate(BaseModel):
-    label: str
-    confidence: float | None
-    score: float
+from classrep.model.answers import ANSWER_FIELDS
 
-
-class PredictionRow(BaseModel):
-    path: str = Field(description="The upload's file name.")
-    label: str = Field(description="The best class, even for an unknown image.")
-    confidence: float | None
-    unknown: bool | None
-    familiarity: float | None
-    top: list[Candidate]
+_ANSWER: dict[str, Any] = {field.name: (field.kind, Field(description=field.meaning)) for field in ANSWER_FIELDS}
+PredictionRow = create_model("PredictionRow", path=(str, Field(description="The upload's file name.")), **_ANSWER)
 
 
 class FeatureRow(BaseModel):
     path: str
     features: list[float]
+    id: str = Field(description="Identifies the image by content.")
+    space_id: str = Field(description="Identifies the feature space. It must equal that of the head.")
 
 
 class ErrorRow(BaseModel):

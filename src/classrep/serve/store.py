@@ -15,14 +15,11 @@ from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
-
-from classrep.classifier import Change, Classifier
+from classrep.classifier import Classifier
+from classrep.editing import Change
 from classrep.errors import ClassrepError
-from classrep.features.embedder import Settings
+from classrep.features.settings import Settings
 from classrep.files import PathLike, check_output, locked
-from classrep.images.item import Item
-from classrep.model.bank import Bank
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -45,12 +42,12 @@ class Store:
         else:
             model = Classifier.load(path, settings=self._settings)
             if blank is not None and blank.space != model.space:
-                raise ClassrepError(f"{path} exists, and has its own backbone. Leave out --backbone and --size.")
+                raise ClassrepError(f"{path} exists, and has its own backbone. Leave out the backbone and the size.")
         self._state = stamp, model
 
     def warm_up(self) -> None:
-        """Load the networks, so that a problem with them stops the start and not a request."""
-        self.latest.embedder.one(Item(np.zeros((8, 8, 3), np.uint8)))
+        """Load the backbones, so that a problem with them stops the start and not a request."""
+        self.latest.embedder.warm_up()
 
     @property
     def latest(self) -> Classifier:
@@ -76,7 +73,7 @@ class Store:
             model = self.current().copy()
             result = edit(model)
             if model.classes:
-                model.predictor  # noqa: B018  Derived before the lock below is taken.
+                model.fitted  # noqa: B018  Derived before the lock below is taken.
             with self._lock, _private("saved"):
                 model.save(self.path)
                 self._state = self._stamp(), model
@@ -87,9 +84,9 @@ class Store:
         """Remove a class, first saving it beside the model as a model of its own, which `merge` can restore."""
 
         def edit(model: Classifier) -> Change:
-            kept, before = Classifier(model.space, head=model.head), model.bank
+            before = model.copy()
             change = model.remove(label)
-            kept.bank = Bank(before.width, {k: v for k, v in before.classes.items() if k not in model.bank.classes})
+            kept = before.with_bank(before.bank.remove(model.classes))
             names = (self.path.with_suffix(f".removed-{number}.crl") for number in count(1))
             with _private("backed up"):
                 backup = next(name for name in names if not name.exists())
@@ -106,7 +103,7 @@ class Store:
             with _private("read"):
                 model = Classifier.load(self.path, settings=self._settings)
             if model.space == old.space:
-                model.embedder = old.embedder
+                model = model.with_embedder(old.embedder)
             self._state = stamp, model
 
     def _stamp(self) -> tuple[int, int, int] | None:

@@ -1,27 +1,28 @@
 """Add predictions or features as columns, to batch and streaming DataFrames alike."""
 
 from collections.abc import Callable, Collection, Iterator
-from typing import Any
+from dataclasses import is_dataclass
+from types import NoneType, UnionType
+from typing import Any, get_args, get_origin, get_type_hints
 
 import pandas as pd
 from pyspark.sql import DataFrame, functions
 
 from classrep.classifier import Classifier
-from classrep.embedding import Backbone, answer, pooled
+from classrep.embedding import require_space_id
 from classrep.errors import ClassrepError
-from classrep.features.embedder import Embedded, Settings
-from classrep.model.calibration import DEFAULT_PASS_RATE
+from classrep.features.pooling import pooled
+from classrep.features.presets import BackboneChoice
+from classrep.features.settings import Settings
+from classrep.model.answers import ANSWER_FIELDS
+from classrep.model.familiarity import DEFAULT_PASS_RATE
+from classrep.spark.delivery import deliver
 from classrep.spark.fitting import signed
-from classrep.spark.rows import Input, embed_values
-from classrep.spark.shipping import Shipment, ship
+from classrep.spark.rows import SPACE_KEY, Input, answer_values, embed_values
 
-_PREDICTIONS = {
-    "confidence": "double",
-    "unknown": "boolean",
-    "familiarity": "double",
-    "top": "array<struct<label: string, confidence: double, score: double>>",
-    "error": "string",
-}
+# From a batch's values and boxes to its new columns, row by row.
+_Rows = Callable[[pd.Series, pd.Series], Iterator[tuple[Any, ...]]]
+_PLAIN_TYPES = {str: "string", float: "double", bool: "boolean"}
 
 
 def add_predictions(
@@ -37,19 +38,23 @@ def add_predictions(
 ) -> DataFrame:
     """Add `prediction`, `confidence`, `unknown`, `familiarity`, `top` and `error`. A bad row has only its error."""
     source, question = Input.of(frame, input_col, box_col), model.question(top, pass_rate, classes)
-    shipment = ship(frame.sparkSession, model, networks=not source.is_features, head=True)
+    require_space_id(source.space_id, model.space)
+    is_features = source.is_features
+    delivery = deliver(frame.sparkSession, model, backbones=not is_features, heads=True)
+    kinds = {field.name: _spark_type(field.kind) for field in ANSWER_FIELDS} | {"error": "string"}
 
-    def rows(results: Iterator[Embedded]) -> Iterator[tuple[Any, ...]]:
-        for _, prediction in answer(shipment.predictor(), results, question):
-            row = prediction.to_dict()
-            yield row.get("label"), *map(row.get, _PREDICTIONS)
+    def rows(values: pd.Series, boxes: pd.Series) -> Iterator[tuple[Any, ...]]:
+        predictor, embedder = delivery.predictor(question), delivery.embedder()
+        for prediction in answer_values(predictor, embedder, values, boxes, is_features=is_features):
+            yield tuple(map(prediction.to_dict().get, kinds))
 
-    return _add_columns(frame, source, shipment, {prediction_col: "string"} | _PREDICTIONS, rows)
+    columns = {prediction_col if name == "label" else name: kind for name, kind in kinds.items()}
+    return _add_columns(frame, source, columns, rows)
 
 
 def add_features(
     frame: DataFrame,
-    backbone: Backbone = "default",
+    backbone: BackboneChoice = "default",
     *,
     input_col: str | None = None,
     box_col: str | None = None,
@@ -59,39 +64,44 @@ def add_features(
     source = Input.of(frame, input_col, box_col)
     if source.is_features:
         raise ClassrepError(f"The column {source.name} already holds features. Name the images' column as input_col.")
-    shipment = ship(frame.sparkSession, Classifier(backbone, settings=settings), networks=True, head=False)
+    model = Classifier(backbone, settings=settings)
+    delivery = deliver(frame.sparkSession, model, backbones=True, heads=False)
 
-    def rows(results: Iterator[Embedded]) -> Iterator[tuple[Any, ...]]:
-        for result in results:
+    def rows(values: pd.Series, boxes: pd.Series) -> Iterator[tuple[Any, ...]]:
+        embedder = delivery.embedder()
+        for result in embed_values(embedder, values, boxes, is_features=False):
             if result.features is None:
                 yield None, None, result.error
             else:
-                yield pooled(result.features[None], shipment.embedder().space)[0], signed(result.id), None
+                yield pooled(result.features[None], embedder.space.taps)[0], signed(result.id), None
 
-    return _add_columns(
-        frame, source, shipment, {"features": "array<float>", "classrep_id": "long", "error": "string"}, rows
-    )
+    added = _add_columns(frame, source, {"features": "array<float>", "classrep_id": "long", "error": "string"}, rows)
+    return added.withMetadata("features", {SPACE_KEY: model.space.digest})
 
 
-def _add_columns(
-    frame: DataFrame,
-    source: Input,
-    shipment: Shipment,
-    columns: dict[str, str],
-    rows: Callable[[Iterator[Embedded]], Iterator[tuple[Any, ...]]],
-) -> DataFrame:
+def _spark_type(kind: Any) -> str:
+    """Give the column type of one of an answer's fields."""
+    if get_origin(kind) is UnionType:
+        return _spark_type(next(each for each in get_args(kind) if each is not NoneType))
+    if get_origin(kind) is tuple:
+        return f"array<{_spark_type(get_args(kind)[0])}>"
+    if is_dataclass(kind):
+        return f"struct<{', '.join(f'{name}: {_spark_type(own)}' for name, own in get_type_hints(kind).items())}>"
+    return _PLAIN_TYPES[kind]
+
+
+def _add_columns(frame: DataFrame, source: Input, columns: dict[str, str], rows: _Rows) -> DataFrame:
     # An earlier step's `error` is kept, since it is the first cause.
     if taken := [name for name in columns if name in frame.columns and name != "error"]:
         raise ClassrepError(f"The DataFrame already has a column {taken[0]}. Rename or drop it.")
-    is_features, fields = source.is_features, [f"field{index}" for index in range(len(columns))]
+    fields = [f"field{index}" for index in range(len(columns))]
 
     def compute(batches: Iterator[tuple[pd.Series, pd.Series]]) -> Iterator[pd.DataFrame]:
         for values, boxes in batches:
-            results = embed_values(shipment.embedder(), values, boxes, is_features=is_features)
-            yield pd.DataFrame(list(rows(results)), columns=fields, dtype=object)
+            yield pd.DataFrame(list(rows(values, boxes)), columns=fields, dtype=object)
 
     schema = ", ".join(f"{field} {kind}" for field, kind in zip(fields, columns.values(), strict=True))
-    # Otherwise a filter on the result would run the networks a second time.
+    # Otherwise a filter on the result would run the backbones a second time.
     function = functions.pandas_udf(compute, schema).asNondeterministic()  # type: ignore[call-overload]
     added = {name: functions.col(f"_classrep.{field}") for name, field in zip(columns, fields, strict=True)}
     if "error" in frame.columns:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -13,19 +13,22 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 from pyspark.sql import DataFrame, functions
+from pyspark.sql.types import IntegralType
 
-from classrep.classifier import Change, Classifier
-from classrep.embedding import Backbone, require_images
+from classrep.classifier import Classifier
+from classrep.editing import Change
+from classrep.embedding import require_space_id
 from classrep.errors import ClassrepError
-from classrep.features.embedder import Settings
+from classrep.features.embedded import Skipped, require_images, skip
+from classrep.features.presets import BackboneChoice
+from classrep.features.settings import Settings
 from classrep.features.space import FeatureSpace
-from classrep.model.bank import Bank
-from classrep.model.evaluation import Skipped
-from classrep.model.representative import Representative, group_id
+from classrep.model.bank import Bank, Row
+from classrep.model.representative import Representative
 from classrep.sources.labels import class_name
+from classrep.spark.delivery import Delivery, deliver
 from classrep.spark.rows import Input, column, embed_values
 from classrep.spark.session import parallelism
-from classrep.spark.shipping import Shipment, ship
 
 # Between the stages, a row is an image or a part of a class, or it has an `error` and passes through.
 _IMAGES = "label string, id long, group long, features binary, path string, error string"
@@ -35,9 +38,9 @@ _ARRAYS = {
     "sample": np.float16,
     "sample_ids": np.uint64,
     "sample_groups": np.uint64,
+    "sample_corrected": np.uint8,
 }
 _CLASSES = f"label string, rows long, path string, error string, {', '.join(f'{name} binary' for name in _ARRAYS)}"
-log = logging.getLogger(__name__)
 
 
 def fit(
@@ -47,7 +50,7 @@ def fit(
     label_col: str = "label",
     group_col: str | None = None,
     box_col: str | None = None,
-    backbone: Backbone = None,
+    backbone: BackboneChoice = None,
     size: int | None = None,
     head: str | None = None,
     partitions: int | None = None,
@@ -66,7 +69,13 @@ def fit(
             raise ClassrepError(f"The column {source.name} holds no features. Give some.")
         backbone = FeatureSpace.of_vectors(first[0])
     model = Classifier(backbone or "default", size=size, head=head, settings=settings)
-    shipment = ship(spark, model, networks=not source.is_features, head=False)
+    if source.is_features and model.space.pooled_width != model.space.width:
+        raise ClassrepError(
+            "This backbone pools each class's mean, which features that are pooled already can't give. Fit the images."
+        )
+    if not model.space.is_of_vectors:
+        require_space_id(source.space_id, model.space)
+    delivery = deliver(spark, model, backbones=not source.is_features, heads=False)
 
     def optional(name: str | None, usual: str, kind: str) -> Any:
         name = name or (usual if usual in frame.columns else None)
@@ -83,33 +92,33 @@ def fit(
     if partitions and not source.is_features:
         chosen = chosen.repartition(partitions)
     tasks = partitions or parallelism(spark)
-    images = chosen.mapInArrow(partial(_embed, shipment, source.is_features), _IMAGES)
+    images = chosen.mapInArrow(partial(_embed, delivery, source.is_features), _IMAGES)
     # Copies of an image meet in one task, and a class of any size is spread over them all.
     parts = images.repartition(tasks, "id").sortWithinPartitions("label").mapInArrow(_reduce, _CLASSES)
     classes = parts.repartition(tasks, "label").sortWithinPartitions("label").mapInArrow(_merge, _CLASSES)
-    return _collect(classes, model)
+    return _collect(classes, model, has_integer_labels=isinstance(frame.schema[label_col].dataType, IntegralType))
 
 
-def _collect(frame: DataFrame, model: Classifier) -> Classifier:
-    classes, skipped, named, rows = {}, [], set(), 0
+def _collect(frame: DataFrame, model: Classifier, *, has_integer_labels: bool) -> Classifier:
+    classes, skipped, named, rows = {}, list[Skipped](), set(), 0
     for row in frame.toLocalIterator(prefetchPartitions=True):
         if row.error is None:
             classes[row.label], rows = _unpack(row), rows + row.rows
             continue
         model.embedder.settings.check_unreadable(row.path, row.error)
         named.add(row.label)
-        skipped.append(Skipped(row.path, row.error))
-        log.warning("Skipped %s: %s.", row.path or "a row", row.error.rstrip("."))
+        skip(row.path, row.error, skipped)
     require_images(named - {None} - classes.keys())
     if not classes:
         raise ClassrepError("The DataFrame has no labelled rows. Give at least one.")
-    model.bank = bank = Bank(model.space.width, classes)
-    model.last_change = Change(added=bank.images, unchanged=rows - bank.images, skipped=tuple(skipped))
-    return model
+    bank = Bank(model.space.width, classes)
+    contents = model.contents.with_bank(bank, {name: int(name) for name in classes} if has_integer_labels else {})
+    change = Change(added=bank.images, unchanged=rows - bank.images, skipped=tuple(skipped))
+    return Classifier.of(contents, model.embedder, change)
 
 
-def _embed(shipment: Shipment, is_features: bool, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    embedder = shipment.embedder()
+def _embed(delivery: Delivery, is_features: bool, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    embedder = delivery.embedder()
     for batch in batches:
         values = batch["value"].to_numpy(zero_copy_only=False)
         results = embed_values(embedder, values, batch["box"].to_pylist(), is_features=is_features)
@@ -124,9 +133,8 @@ def _embed(shipment: Shipment, is_features: bool, batches: Iterable[pa.RecordBat
                 rows.append(row | {"id": len(rows), "path": path, "error": result.error or "it has no label"})
             else:
                 image_id = known_id if is_features and known_id is not None else signed(result.id)
-                rows.append(
-                    row | {"id": image_id, "group": signed(group_id(group)), "features": result.features.tobytes()}
-                )
+                unit = signed(Row.of(replace(result, item=replace(result.item, group=group))).group)
+                rows.append(row | {"id": image_id, "group": unit, "features": result.features.tobytes()})
         yield _batch(rows, _IMAGES)
 
 

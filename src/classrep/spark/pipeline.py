@@ -14,7 +14,7 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsReader, DefaultP
 from pyspark.sql import DataFrame
 
 from classrep.classifier import Classifier
-from classrep.model.calibration import DEFAULT_PASS_RATE
+from classrep.model.familiarity import DEFAULT_PASS_RATE
 from classrep.spark.columns import add_predictions
 from classrep.spark.fitting import fit
 

@@ -14,9 +14,13 @@ from pyspark.sql.types import ArrayType, BinaryType, NumericType, StringType
 
 from classrep.embedding import ready_features
 from classrep.errors import ClassrepError, ImageError
-from classrep.features.embedder import Embedded, Embedder
+from classrep.features.embedded import Embedded
+from classrep.features.embedder import Embedder
+from classrep.features.space import FeatureSpace
 from classrep.images.item import Item
+from classrep.model.answers import Prediction
 from classrep.model.representative import features_id
+from classrep.predicting import Predictor
 from classrep.spark.storage import fetch, is_uri
 from classrep.threads import ordered_map
 
@@ -24,6 +28,7 @@ from classrep.threads import ordered_map
 USUAL_COLUMNS = ("features", "image", "content", "path")
 # Objects are fetched this many at a time, since each waits on the network.
 FETCHES = 4
+SPACE_KEY = "classrep_space_id"
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,8 @@ class Input:
     is_features: bool
     value: Column
     box: Column
+    # The feature space that `add_features` noted on the column.
+    space_id: str | None = None
 
     @classmethod
     def of(cls, frame: DataFrame, name: str | None, box: str | None) -> Input:
@@ -48,7 +55,7 @@ class Input:
 
             return cls(name, True, vector_to_array(value, "float32"), boxes)
         if isinstance(kind, ArrayType) and isinstance(kind.elementType, NumericType):
-            return cls(name, True, value.cast("array<float>"), boxes)
+            return cls(name, True, value.cast("array<float>"), boxes, frame.schema[name].metadata.get(SPACE_KEY))
         raise ClassrepError(
             f"The column {name} holds {kind.simpleString()}. Give image bytes, paths or feature vectors."
         )
@@ -63,40 +70,68 @@ def column(frame: DataFrame, name: str) -> Column:
 def embed_values(
     embedder: Embedder, values: Iterable[Any], boxes: Iterable[Any], *, is_features: bool
 ) -> Iterator[Embedded]:
-    """Give one result for each value, in order."""
+    """Give one result for each value, in order, with every look."""
     if is_features:
-        return (_ready(embedder, value) for value in values)
-    items = [Item(value, box=None if box is None else tuple(box)) for value, box in zip(values, boxes, strict=True)]
-    is_remote = any(isinstance(item.source, str) and is_uri(item.source) for item in items)
-
-    def embed(fetched: Item | Embedded) -> Embedded:
-        return fetched if isinstance(fetched, Embedded) else embedder.one(fetched)
-
-    fetched = ordered_map(_fetch, items, FETCHES) if is_remote else map(_fetch, items)
-    return map(embed, fetched) if embedder.threads == 1 else ordered_map(embed, fetched, embedder.threads)
+        return (_ready(embedder.space, value) for value in values)
+    fetched = _Fetched(values, boxes)
+    results = enumerate(embedder.stream(fetched))
+    return (replace(result, error=fetched.errors.get(place, result.error)) for place, result in results)
 
 
-def _fetch(item: Item) -> Item | Embedded:
-    if not isinstance(item.source, str | bytes | bytearray):
-        return Embedded(item, error="the image is null")
-    if isinstance(item.source, str) and item.source.startswith("file:/"):
+def answer_values(
+    predictor: Predictor, embedder: Embedder, values: Iterable[Any], boxes: Iterable[Any], *, is_features: bool
+) -> Iterator[Prediction]:
+    """Give one answer for each value, in order."""
+    if is_features:
+        results = [_ready(embedder.space, value) for value in values]
+        found = iter(predictor.of_embedded([result for result in results if result.error is None]))
+        return (Prediction(error=result.error) if result.error else next(found) for result in results)
+    fetched = _Fetched(values, boxes)
+    answers = enumerate(predictor.of_items(embedder, fetched))
+    return (replace(answer, error=fetched.errors.get(place, answer.error)) for place, (_, answer) in answers)
+
+
+class _Fetched:
+    """The items of some rows. One that can't be fetched is an empty image, with its cause in `errors` by place."""
+
+    def __init__(self, values: Iterable[Any], boxes: Iterable[Any]) -> None:
+        rows = zip(values, boxes, strict=True)
+        self._items = [Item(value, box=None if box is None else tuple(box)) for value, box in rows]
+        self.errors: dict[int, str] = {}
+
+    def __iter__(self) -> Iterator[Item]:
+        places = range(len(self._items))
+        is_remote = any(isinstance(item.source, str) and is_uri(item.source) for item in self._items)
+        return ordered_map(self._fetch, places, FETCHES) if is_remote else map(self._fetch, places)
+
+    def _fetch(self, place: int) -> Item:
+        item = self._items[place]
+        try:
+            return replace(item, source=_local(item.source))
+        except ImageError as error:
+            self.errors[place] = str(error)
+            return Item(b"")
+
+
+def _local(source: Any) -> Any:
+    """Give a value as bytes, or as a path on this machine."""
+    if not isinstance(source, str | bytes | bytearray):
+        raise ImageError("the image is null")
+    if isinstance(source, str) and source.startswith("file:/"):
         # The form in which Spark's own readers give a local path; some of them escape it.
-        path = "/" + item.source.removeprefix("file:").lstrip("/")
-        return replace(item, source=path if Path(path).exists() else unquote(path))
-    if not isinstance(item.source, str) or not is_uri(item.source):
-        return item
-    try:
-        return replace(item, source=fetch(item.source))
-    except ImageError as error:
-        return Embedded(item, error=str(error))
+        path = "/" + source.removeprefix("file:").lstrip("/")
+        return path if Path(path).exists() else unquote(path)
+    return fetch(source) if isinstance(source, str) and is_uri(source) else source
 
 
-def _ready(embedder: Embedder, value: Any) -> Embedded:
+def _ready(space: FeatureSpace, value: Any) -> Embedded:
     item = Item(b"")
     if value is None:
         return Embedded(item, error="the features are null")
+    vector = np.asarray(value, np.float32)
+    if np.isnan(vector).any():
+        return Embedded(item, error="the features hold values that aren't numbers")
     try:
-        vector = np.asarray(value, np.float32)
-        return Embedded(item, features_id(vector), ready_features(vector[None], embedder.space)[0])
+        return Embedded(item, features_id(vector), ready_features(vector[None], space)[0])
     except ClassrepError as error:
         return Embedded(item, error=str(error))

@@ -59,7 +59,10 @@ async function refresh() {
   info = await (await call("info")).json();
   const classes = Object.entries(info.classes);
   const notes = [counted(classes.length, "class"), counted(info.images, "image")];
-  if (info.expected_accuracy != null) notes.push(`expected accuracy ${percent(info.expected_accuracy)}`);
+  if (info.expected_accuracy != null) {
+    const [low, high] = info.expected_balanced_accuracy_interval.map((rate) => Math.round(100 * rate));
+    notes.push(`expected accuracy ${percent(info.expected_balanced_accuracy)} a class (likely ${low} to ${high}%)`);
+  }
   if (classes.length && !info.calibrated) notes.push("too few images for a confidence");
   if (!info.editable) notes.push("read-only");
   byId("summary").textContent = notes.join(" · ");

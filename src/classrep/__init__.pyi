@@ -1,0 +1,14 @@
+from .analysis.auditing import audit as audit
+from .analysis.explanation import explain as explain
+from .classifier import Classifier as Classifier
+from .embedding import embed as embed
+from .errors import ClassrepError as ClassrepError
+from .estimator import RepresentativeClassifier as RepresentativeClassifier
+from .export import export_onnx as export_onnx
+from .features.presets import feature_space as feature_space
+from .features.settings import Settings as Settings
+from .images.item import Item as Item
+from .model.answers import Prediction as Prediction
+from .tour import demo as demo
+
+__version__: str

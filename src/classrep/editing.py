@@ -1,0 +1,74 @@
+"""The changes that users make to a bank, each with an account of what it did."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from classrep.errors import ClassrepError, option
+from classrep.features.embedded import Embedded, Skipped
+from classrep.model.bank import Bank, Row
+from classrep.sources.labels import twin_of
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Change:
+    """What a call did. `unchanged` counts images that were already held, or that weren't there to remove."""
+
+    added: int = 0
+    removed: int = 0
+    unchanged: int = 0
+    skipped: tuple[Skipped, ...] = ()
+
+
+def refuse_twins(names: Iterable[str], known: Collection[str]) -> None:
+    """A slip in a class's name would make a rival class, which takes most of the old one's images."""
+    for name in sorted(set(names).difference(known)):
+        if (twin := twin_of(name, known)) is not None:
+            raise ClassrepError(
+                f"There is already a class {twin!r}, and {name!r} would be a new one beside it. Use the name "
+                f"{twin!r}; or, if they really differ, give the new class another name and then rename it."
+            )
+
+
+def add_images(before: Bank, results: Iterable[Embedded], *, move: bool) -> tuple[Bank, Change]:
+    """With `move`, the images are corrections: other classes give them up, and their own always keeps them."""
+    seen = 0
+
+    def counted() -> Iterator[Row]:
+        nonlocal seen
+        for result in results:
+            seen += 1
+            yield Row.of(result)
+
+    moved = list(counted()) if move else []
+    bank = before.add(moved if move else counted(), corrected=move)
+    added = bank.images - before.images
+    bank = bank.move(moved)
+    for label in sorted(before.classes.keys() - bank.classes.keys()):
+        log.warning("The class %s is gone, as all its images have moved.", label)
+    warn_of_contested(bank, before)
+    return bank, Change(added, before.images + added - bank.images, seen - added)
+
+
+def remove_images(before: Bank, results: Sequence[Embedded]) -> tuple[Bank, Change]:
+    held = before.holds(np.array([result.id for result in results], np.uint64))
+    if not held.any():
+        raise ClassrepError(
+            "The model holds none of those images. They are matched by content: pass the very files that were added."
+        )
+    for index in np.flatnonzero(~held).tolist():
+        log.warning("The model doesn't hold %s.", results[index].item.path or "one of the images")
+    bank = before.remove_images(list(map(Row.of, results)))
+    return bank, Change(removed=before.images - bank.images, unchanged=int((~held).sum()))
+
+
+def warn_of_contested(bank: Bank, before: Bank) -> None:
+    if count := len(np.setdiff1d(bank.contested(), before.contested())):
+        advice = f"Add them with {option('move')} to keep each in one."
+        log.warning("Images that now count in more than one class: %d. %s", count, advice)

@@ -1,0 +1,59 @@
+"""Measure a model on labelled images."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from classrep.errors import ClassrepError
+from classrep.features.embedded import Embedded, Skipped, require_images, skip
+from classrep.features.embedder import Embedder
+from classrep.images.item import Item
+from classrep.model.answers import Prediction, Question
+from classrep.model.contents import Contents
+from classrep.model.evaluation import Evaluation, Judged, summarise
+from classrep.predicting import Predictor
+
+# An evaluation reports top-1, top-2 and top-5.
+TOP = 5
+
+
+def require_shared_class(contents: Contents, items: Sequence[Item]) -> None:
+    labels = contents.model().labels
+    if {item.label for item in items}.isdisjoint(labels):
+        raise ClassrepError(
+            f"No class of the test images (such as {items[0].label!r}) is in the model (which has "
+            f"{labels[0]!r}). Classes match by name: rename the folders or the classes."
+        )
+
+
+def evaluate(contents: Contents, embedder: Embedder, items: Sequence[Item], pass_rate: float) -> Evaluation:
+    require_shared_class(contents, items)
+    predictor = Predictor(contents.model(), Question(TOP, pass_rate), contents.own_labels)
+    answered, skipped = [], list[Skipped]()
+    for result, prediction in predictor.of_items(embedder, items):
+        if result.error is None:
+            answered.append((replace(result, features=None), prediction))
+        else:
+            skip(result.item.path, result.error, skipped)
+    require_images({item.label for item in items} - {result.item.label for result, _ in answered})
+    return _judge(contents, answered, skipped)
+
+
+def evaluate_embedded(
+    contents: Contents, results: Sequence[Embedded], skipped: Sequence[Skipped], pass_rate: float
+) -> Evaluation:
+    """Measure on images that have had every look already, as when several models share them."""
+    predictor = Predictor(contents.model(), Question(TOP, pass_rate), contents.own_labels)
+    return _judge(contents, list(zip(results, predictor.of_embedded(results), strict=True)), skipped)
+
+
+def _judge(
+    contents: Contents, answered: Sequence[tuple[Embedded, Prediction]], skipped: Sequence[Skipped]
+) -> Evaluation:
+    judged = [Judged(str(result.item.label), prediction) for result, prediction in answered]
+    ids = np.array([result.id for result, _ in answered], np.uint64)
+    seen = int(contents.require_bank().holds(ids).sum()) if contents.has_bank else None
+    return replace(summarise(judged, contents.counts), seen_in_training=seen, skipped=skipped)

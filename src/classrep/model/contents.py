@@ -1,0 +1,142 @@
+"""Contents: all that a classifier holds, and its file stores. Every change gives new contents."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from classrep.errors import ClassrepError, worded
+from classrep.features.space import FeatureSpace
+from classrep.model.answers import OwnLabel
+from classrep.model.bank import Bank, check_renaming
+from classrep.model.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Contents(ABC):
+    """`head` names the recipe, or the form of a trained network. `own_labels` are those that weren't given as text."""
+
+    space: FeatureSpace
+    head: str
+    own_labels: Mapping[str, OwnLabel]
+
+    @property
+    @abstractmethod
+    def kind(self) -> str:
+        """`representatives`, or `network` for a model made of parts."""
+
+    @property
+    @abstractmethod
+    def counts(self) -> Mapping[str, int]: ...
+
+    @property
+    def has_bank(self) -> bool:
+        """Whether the representatives are at hand, so that images and classes can be added and removed."""
+        return False
+
+    @abstractmethod
+    def require_bank(self) -> Bank: ...
+
+    @abstractmethod
+    def model(self, threads: int | None = None) -> Model: ...
+
+    @abstractmethod
+    def renamed(self, old: str, new: str) -> Contents:
+        """Rename a class, and recompute nothing."""
+
+    def with_bank(self, bank: Bank, own_labels: Mapping[str, OwnLabel] | None = None) -> Contents:
+        kept = {name: own for name, own in {**self.own_labels, **(own_labels or {})}.items() if name in bank.classes}
+        if bank.is_same(self.require_bank()):
+            return self if kept == self.own_labels else replace(self, own_labels=kept)
+        return Editable(self.space, self.head, kept, bank)
+
+    def _own_labels_without(self, name: str) -> Mapping[str, OwnLabel]:
+        return {other: own for other, own in self.own_labels.items() if other != name}
+
+
+@dataclass(frozen=True, eq=False)
+class Editable(Contents):
+    """Representatives. Their model is derived when it is first needed, and then kept in `derived`."""
+
+    bank: Bank
+    derived: list[Model] = field(default_factory=list)
+
+    @property
+    def kind(self) -> str:
+        return "representatives"
+
+    @property
+    def counts(self) -> Mapping[str, int]:
+        return self.bank.counts
+
+    @property
+    def has_bank(self) -> bool:
+        return True
+
+    def require_bank(self) -> Bank:
+        return self.bank
+
+    def model(self, threads: int | None = None) -> Model:
+        if not self.derived:
+            from classrep.model.derive import derive
+
+            self.derived.append(derive(self.bank, self.space, self.head, threads))
+        return self.derived[0]
+
+    def renamed(self, old: str, new: str) -> Contents:
+        bank, derived = self.bank.rename(old, new), [model.renamed(old, new) for model in self.derived[:1]]
+        return replace(self, own_labels=self._own_labels_without(old), bank=bank, derived=derived)
+
+
+@dataclass(frozen=True, eq=False)
+class Trained(Contents):
+    """A network that was trained on parts. It has no representatives."""
+
+    fitted: Model
+
+    @property
+    def kind(self) -> str:
+        return "network"
+
+    @property
+    def counts(self) -> Mapping[str, int]:
+        return self.fitted.counts
+
+    def require_bank(self) -> Bank:
+        extend, learn = (worded(python=f"parts.{name}", command=f"parts {name}") for name in ("extend", "learn"))
+        raise ClassrepError(
+            f"This model is a trained network, with no representatives. Add classes with `{extend}`; "
+            f"for anything else, run `{learn}` again."
+        )
+
+    def model(self, threads: int | None = None) -> Model:
+        return self.fitted
+
+    def renamed(self, old: str, new: str) -> Contents:
+        check_renaming(old, new, self.counts)
+        return replace(self, own_labels=self._own_labels_without(old), fitted=self.fitted.renamed(old, new))
+
+
+@dataclass(frozen=True, eq=False)
+class ReadOnly(Contents):
+    """A model whose representatives were left on disk."""
+
+    fitted: Model
+
+    @property
+    def kind(self) -> str:
+        return "representatives"
+
+    @property
+    def counts(self) -> Mapping[str, int]:
+        return self.fitted.counts
+
+    def require_bank(self) -> Bank:
+        raise ClassrepError("This model was loaded with editable=False. Load it again without that.")
+
+    def model(self, threads: int | None = None) -> Model:
+        return self.fitted
+
+    def renamed(self, old: str, new: str) -> Contents:
+        return self.with_bank(self.require_bank())

@@ -1,0 +1,164 @@
+"""Model: a fitted model as an immutable value. It turns features into answers, taking no more looks than it needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from classrep.features.pooling import pooled
+from classrep.features.space import FeatureSpace
+from classrep.model.algebra import top_classes
+from classrep.model.answers import Candidate, Prediction, Question
+from classrep.model.bank import require_classes
+from classrep.model.heads.base import Head, Match
+from classrep.model.outlook import Outlook
+from classrep.model.stage import Calibration, Stage, stacked
+from classrep.threads import serial_blas
+
+if TYPE_CHECKING:
+    from classrep.features.builder import Builder
+
+# From a look and some of a batch's rows to their pooled fp32 features.
+TakeLook: TypeAlias = Callable[[int, np.ndarray], np.ndarray]
+# In a ranking, an image of this familiarity is as likely to be a stranger as not.
+DOUBTFUL_FAMILIARITY = 0.02
+BATCH = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`counts` gives each class's name and number of images, in the order of the heads' columns."""
+
+    space: FeatureSpace
+    counts: Mapping[str, int]
+    stages: tuple[Stage, ...]
+    outlook: Outlook | None
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(self.counts)
+
+    @property
+    def heads(self) -> list[Head]:
+        return [head for stage in self.stages for head in stage.heads]
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """The last stage's, which is the one that calls images unknown."""
+        return self.stages[-1].calibration
+
+    def renamed(self, old: str, new: str) -> Model:
+        return replace(self, counts={new if label == old else label: count for label, count in self.counts.items()})
+
+    def columns(self, classes: Collection[str] | None) -> np.ndarray:
+        if classes is None:
+            return np.arange(len(self.labels))
+        require_classes(classes, self.labels)
+        return np.array([index for index, label in enumerate(self.labels) if label in classes])
+
+    def predict(self, features: np.ndarray, question: Question) -> list[Prediction]:
+        """Answer for (n, width) features that hold every look, stored or pooled, just as their images would be."""
+        batches = (features[start : start + BATCH] for start in range(0, len(features), BATCH))
+        return [each for batch in batches for each in self.answer(self._looks_in(batch), len(batch), question)]
+
+    def match(self, features: np.ndarray) -> Match:
+        """Give the last stage's match for such features."""
+        take, rows = self._looks_in(features), np.arange(len(features))
+        with serial_blas():
+            matches = [stacked(stage.heads, take(stage.look, rows)) for stage in self.stages]
+            return self.stages[-1].total(np.concatenate(matches, axis=-1))
+
+    def answer(self, take: TakeLook, count: int, question: Question) -> list[Prediction]:
+        """Answer for a batch of images with the class of the highest score (CRL Eq. 8)."""
+        answers: dict[int, Prediction] = {}
+        for rows, stage, match in self.decide(take, count, question):
+            answers.update(zip(rows.tolist(), self._predictions(stage, match, question), strict=True))
+        return [answers[row] for row in range(count)]
+
+    def decide(self, take: TakeLook, count: int, question: Question) -> Iterator[tuple[np.ndarray, Stage, Match]]:
+        """Yield the rows that end at each stage, with their match there."""
+        rows, columns = np.arange(count), self.columns(question.classes)
+        matches = np.zeros((2, count, len(self.labels), 0), np.float32)
+        for stage in self.stages:
+            if not len(rows):
+                return
+            features = take(stage.look, rows)
+            with serial_blas():
+                matches = np.concatenate([matches, stacked(stage.heads, features)], axis=-1)
+                match = stage.total(matches)
+            if stage is self.stages[-1]:
+                yield rows, stage, match
+            elif stage.calibration and stage.stop and not (question.every_look or question.rank):
+                confidence = stage.calibration.softmax.probabilities(match.scores)[:, columns].max(axis=1)
+                typicality = stage.calibration.familiarity.typicality(match)[:, columns].max(axis=1)
+                if (stops := stage.stops(confidence, typicality, question.pass_rate)).any():
+                    yield rows[stops], stage, Match(match.scores[stops], match.likeness[stops])
+                    rows, matches = rows[~stops], matches[:, ~stops]
+
+    def add_answer(self, op: Builder, take: Callable[[int], str], pass_rate: float) -> Sequence[str]:
+        """Do as `answer` does in ONNX, for one image and a calibrated model. Gives `probabilities` and `unknown`."""
+
+        def from_stage(place: int, earlier: list[tuple[str, str]]) -> Sequence[str]:
+            stage = self.stages[place]
+            assert stage.calibration is not None
+            features, familiarity = take(stage.look), stage.calibration.familiarity
+            matches = earlier + [head.add_match(op, features) for head in stage.heads]
+            scores, likeness = stage.add_total(op, matches)
+            probabilities = op("Reshape", op("Softmax", op("Mul", scores, stage.calibration.softmax.sharpness)), [-1])
+            typicality = op("ReduceMax", familiarity.add_typicality(op, scores, likeness), [1], keepdims=0)
+            if stage is self.stages[-1]:
+                return probabilities, op("Less", typicality, familiarity.cut(1 - pass_rate))
+            if stage.stop is None:
+                return from_stage(place + 1, matches)
+            stops = stage.add_stops(op, op("ReduceMax", probabilities), typicality, pass_rate)
+            return op.choose(stops, [probabilities, op("Not", stops)], lambda: from_stage(place + 1, matches))
+
+        return from_stage(0, [])
+
+    def summary(self) -> dict[str, Any]:
+        """Give what the heads and the held-out folds say."""
+        own = {key: value for head in self.heads for key, value in head.summary().items()}
+        if self.outlook is None:
+            return own | {"calibrated": False, "expected_accuracy": None}
+        return own | {"calibrated": True} | self.outlook.summary(self.labels)
+
+    def _looks_in(self, features: np.ndarray) -> TakeLook:
+        space = self.space
+        if features.shape[1] == space.width:
+            return lambda look, rows: pooled(features[rows, space.columns[look]], space.taps_of(look))
+        return lambda look, rows: features[rows, space.pooled_columns[look]].astype(np.float32)
+
+    def _predictions(self, stage: Stage, match: Match, question: Question) -> Iterator[Prediction]:
+        columns = self.columns(question.classes)
+        scores = match.scores[:, columns]
+        best = top_classes(scores, question.top)
+        confidences = np.full(best.shape, None)
+        unknown = familiarity = likeness = confidences[:, 0]
+        if stage.calibration is not None:
+            if len(self.labels) > 1:
+                confidences = np.take_along_axis(stage.calibration.softmax.probabilities(scores), best, axis=1)
+            typicality = stage.calibration.familiarity.typicality(match)[:, columns].max(axis=1)
+            familiarity = stage.calibration.familiarity.of(typicality)
+            unknown = typicality < stage.calibration.familiarity.cut(1 - question.pass_rate)
+        if question.rank is not None:
+            likeness = _chance_of(self.labels.index(question.rank), stage, match)
+        table = columns[best], confidences, np.take_along_axis(scores, best, axis=1), unknown, familiarity, likeness
+        for classes, chances, own_scores, is_unknown, share, chance in zip(*(c.tolist() for c in table), strict=True):
+            top = tuple(map(Candidate, (self.labels[index] for index in classes), chances, own_scores))
+            yield Prediction(None, top[0].label, chances[0], is_unknown, share, top, likeness=chance)
+
+
+def _chance_of(column: int, stage: Stage, match: Match) -> np.ndarray:
+    """Give the chance of a class against both the other classes and strangers. Uncalibrated, it is only a score."""
+    if stage.calibration is None:
+        return (match.scores[:, column].clip(-1, 1) + 1) / 2
+    familiarity = stage.calibration.familiarity
+    typicality = familiarity.typicality(match)[:, column].astype(np.float64)
+    # A logistic curve never quite ends, so it orders even the images that are beyond all the held-out ones.
+    doubtful, usual = familiarity.cut(DOUBTFUL_FAMILIARITY), familiarity.cut(0.5)
+    is_known = 1 / (1 + np.exp((3 * (doubtful - typicality) / max(usual - doubtful, 1e-6)).clip(-700, 700)))
+    return np.asarray(stage.calibration.softmax.probabilities(match.scores)[:, column] * is_known)

@@ -1,0 +1,56 @@
+"""Join a model to the scheduler, so that each image gets only the looks that its answer needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from classrep.features.embedded import Embedded
+from classrep.features.embedder import Embedder
+from classrep.features.looks import Looks
+from classrep.features.pooling import pooled
+from classrep.images.item import Item
+from classrep.model.answers import OwnLabel, Prediction, Question
+from classrep.model.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Answers one question about any number of images."""
+
+    model: Model
+    question: Question
+    own_labels: Mapping[str, OwnLabel]
+
+    def of_items(
+        self, embedder: Embedder, items: Iterable[Item], *, live: bool = False
+    ) -> Iterator[tuple[Embedded, Prediction]]:
+        """Yield each item's result and answer, in order. See `Embedder.map` for `live`."""
+
+        def answer(looks: Looks) -> list[Prediction]:
+            def take(look: int, rows: np.ndarray) -> np.ndarray:
+                return pooled(looks.take(look, rows), self.model.space.taps_of(look))
+
+            return self.model.answer(take, len(looks), self.question)
+
+        for result, prediction in embedder.map(items, answer, live=live):
+            yield result, self._complete(prediction or Prediction(error=result.error), result.item)
+
+    def of_features(self, features: np.ndarray) -> list[Prediction]:
+        """Answer for (n, width) features that hold every look. A row of NaN stands for an unreadable image."""
+        is_present = ~np.isnan(features[:, 0])
+        found = iter(self.model.predict(features if is_present.all() else features[is_present], self.question))
+        return [self._complete(next(found)) if each else Prediction(error="it has no features") for each in is_present]
+
+    def of_embedded(self, results: Sequence[Embedded]) -> list[Prediction]:
+        """Answer for readable images that have had every look."""
+        found = self.model.predict(np.array([result.features for result in results]), self.question)
+        return [self._complete(prediction, result.item) for prediction, result in zip(found, results, strict=True)]
+
+    def _complete(self, prediction: Prediction, item: Item | None = None) -> Prediction:
+        own_label = prediction.label and self.own_labels.get(prediction.label, prediction.label)
+        if item is None:
+            return replace(prediction, own_label=own_label)
+        return replace(prediction, own_label=own_label, path=item.path, box=item.box)
