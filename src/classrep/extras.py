@@ -11,6 +11,9 @@ _MODULES = {
     "serve": ("fastapi", "uvicorn", "python_multipart", "prometheus_client"),
     "spark": ("pyspark", "pyarrow", "pandas"),
     "report": ("matplotlib", "jinja2"),
+    "video": ("av",),
+    "parquet": ("pyarrow",),
+    "dicom": ("pydicom",),
 }
 
 
@@ -18,8 +21,7 @@ def has_extra(extra: str) -> bool:
     return all(find_spec(module) is not None for module in _MODULES[extra])
 
 
-def require_extra(extra: str, purpose: str) -> None:
+def require_extra(extra: str, purpose: str, *, error: type[ClassrepError] = ClassrepError) -> None:
     if not has_extra(extra):
-        raise ClassrepError(
-            f'{purpose} needs the `{extra}` extra. In the folder of classrep\'s source, run: pip install ".[{extra}]"'
-        )
+        # pip takes the extra's list from the classrep that is installed, be it from a wheel, from git or from source.
+        raise error(f'{purpose} needs the `{extra}` extra. Run: pip install "classrep[{extra}]"')

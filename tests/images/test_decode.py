@@ -152,12 +152,15 @@ def test_a_multispectral_tiff_is_refused():
         (np.array([0, 30]), [0, 30]),
         (np.array([0, 1], np.uint8), [0, 1]),
         (np.array([257, 2570], np.uint16), [1, 10]),
-        (np.array([-1000, 0, 4000], np.int16), [0, 51, 255]),
+        (np.array([-1024, 0, 4095], np.int16), [0, 51, 255]),
+        (np.array([-3, 0, 4095], np.int16), [0, 0, 255]),
+        (np.array([-128, 0, 127], np.int8), [0, 128, 255]),
+        (np.array([280.0, 310.0]), [70, 77]),
         (np.array([-1, -0.6, 1]), [0, 51, 255]),
         (np.array([-0.05, 0.2, 1.1]), [0, 51, 255]),
         (np.array([np.nan, 0.2, np.inf]), [0, 51, 255]),
         (np.array([0.0, 0.0]), [0, 0]),
-        (np.array([-3.0, -3.0]), [0, 0]),
+        (np.array([-4.0, -3.0]), [0, 64]),
     ],
 )
 def test_value_ranges(values, expected):

@@ -7,17 +7,20 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageStat
+
+from classrep.images.reading import Reading
 
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
 
 # The colour space that an ICC header names in bytes 16 to 20, by the mode that it describes.
 _ICC_SPACES = {"RGB": b"RGB ", "L": b"GRAY", "CMYK": b"CMYK"}
+_PALE = 208
 
 
-def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
-    """Apply the ICC profile and composite on white. An image that needs neither is returned itself."""
+def to_srgb(image: Image.Image, profile: bytes | None, reading: Reading) -> Image.Image:
+    """Apply the ICC profile and fill in transparency. An image that needs neither is returned itself."""
     alpha = None
     if image.has_transparency_data:
         image = _convert(image, "LA" if image.mode in ("1", "L", "LA", "La") else "RGBA")
@@ -28,9 +31,15 @@ def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     image = _convert(image, "RGB")
     if alpha is None:
         return image
-    page = Image.new("RGB", image.size, "white")
+    page = Image.new("RGB", image.size, "black" if reading.version > 1 and _is_pale(image, alpha) else "white")
     page.paste(image, mask=alpha)
     return page
+
+
+def _is_pale(image: Image.Image, alpha: Image.Image) -> bool:
+    """Whether what shows of an image is so near white that it would vanish on a white page."""
+    shown = ImageStat.Stat(image, mask=alpha)
+    return shown.count[0] > 0 and min(shown.mean) >= _PALE
 
 
 def _convert(image: Image.Image, mode: str) -> Image.Image:

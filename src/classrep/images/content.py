@@ -11,13 +11,20 @@ import numpy as np
 from PIL import Image
 
 from classrep.errors import ImageError
+from classrep.images import memory
+from classrep.images.archive import in_archive
 from classrep.images.depth import channels_last
-from classrep.images.item import ImageLike
+from classrep.images.item import ImageLike, Stored
+from classrep.images.objects import array_of, bytes_of, is_file_object, is_tensor
 from classrep.images.limits import check_file_size
 from classrep.images.picture import as_image_error, borrow
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+# Enough for the headers of nearly every file, EXIF and its thumbnail included.
+_HEAD_BYTES = 1 << 17
+
+
+@dataclass(frozen=True, eq=False)
 class Content:
     """What `decode` takes, and a SHA-256 digest of everything that decides its result."""
 
@@ -27,31 +34,57 @@ class Content:
 
 def read(source: ImageLike) -> Content:
     """Fetch an image's content, or raise ImageError. A path and its bytes have one digest."""
-    data: bytes | Image.Image | np.ndarray
-    if isinstance(source, str | os.PathLike):
-        data = _read_file(os.fspath(source))
-        digest = hashlib.sha256(data).digest()
-    elif isinstance(source, bytes | bytearray | memoryview):
-        check_file_size(memoryview(source).nbytes)
-        data = bytes(source)
-        digest = hashlib.sha256(data).digest()
-    elif isinstance(source, Image.Image):
-        data, digest = source, _image_digest(source)
-    elif isinstance(source, np.ndarray):
-        data, digest = source, _array_digest(source)
-    else:
-        raise unsupported_type(source)
-    return Content(digest, data)
+    with memory.step():
+        data = _fetch(source)
+        if isinstance(data, Image.Image):
+            return Content(_image_digest(data), data)
+        if isinstance(data, np.ndarray):
+            return Content(_array_digest(data), data)
+        content = Content(hashlib.sha256(data).digest(), data)
+        if data is not source:
+            memory.hold(content, len(data))
+        return content
+
+
+def read_file(path: str) -> bytes:
+    """Read a file, on disk or in a zip archive, or raise ImageError."""
+    return _read(path, None)
+
+
+def read_head(path: str) -> bytes:
+    """Read only the start of such a file."""
+    return _read(path, _HEAD_BYTES)
 
 
 def unsupported_type(source: object) -> ImageError:
     return ImageError(
-        f"an object of type {type(source).__name__} isn't an image; pass a path, bytes, a PIL image or a NumPy array"
+        f"an object of type {type(source).__name__} isn't an image; "
+        "pass a path, bytes, a file object, a PIL image, an array or a tensor"
     )
 
 
-def _read_file(path: str) -> bytes:
+def _fetch(source: ImageLike) -> bytes | Image.Image | np.ndarray:
+    if isinstance(source, str | os.PathLike):
+        return read_file(os.fspath(source))
+    if isinstance(source, bytes | bytearray | memoryview):
+        check_file_size(memoryview(source).nbytes)
+        return bytes(source)
+    if isinstance(source, Image.Image | np.ndarray):
+        return source
+    if isinstance(source, Stored):
+        return _fetch(source.fetch())
+    if is_tensor(source):
+        return array_of(source)
+    if is_file_object(source):
+        return _fetch(bytes_of(source))
+    raise unsupported_type(source)
+
+
+def _read(path: str, limit: int | None) -> bytes:
     try:
+        if (found := in_archive(path)) and found[1]:
+            archive, name = found
+            return archive.read(name, _bytes_to_read(archive.size(name), limit))
         # Looked at before it is opened, because opening a FIFO waits for a writer.
         status = os.stat(path)  # noqa: PTH116
         if stat.S_ISDIR(status.st_mode):
@@ -59,9 +92,8 @@ def _read_file(path: str) -> bytes:
             raise ImageError("it is a folder, not an image file")
         if not stat.S_ISREG(status.st_mode):
             raise ImageError("it is not a regular file (a pipe, socket or device); save it as a file")
-        check_file_size(status.st_size)
         with open(path, "rb") as file:  # noqa: PTH123
-            return file.read(status.st_size)
+            return file.read(_bytes_to_read(status.st_size, limit))
     except ImageError:
         raise
     except FileNotFoundError:
@@ -70,6 +102,13 @@ def _read_file(path: str) -> bytes:
         raise ImageError(f"it can't be read: {(error.strerror or str(error)).lower()}") from error
     except ValueError as error:
         raise ImageError(f"the path isn't valid: {error}") from error
+
+
+def _bytes_to_read(size: int, limit: int | None) -> int:
+    size = min(size, limit or size)
+    check_file_size(size)
+    memory.reserve(size, new_file=True)
+    return size
 
 
 def _image_digest(source: Image.Image) -> bytes:

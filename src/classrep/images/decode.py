@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import math
 import threading
 from collections.abc import Callable
@@ -12,13 +11,16 @@ import numpy as np
 from PIL import Image, ImageFile
 
 from classrep.errors import ImageError
+from classrep.images import memory
 from classrep.images.colour import to_srgb
-from classrep.images.content import unsupported_type
-from classrep.images.depth import from_deep_image, to_image
-from classrep.images.formats import identify, open_image
+from classrep.images.depth import Samples, to_picture
+from classrep.images.formats import format_of
+from classrep.images.header import upright_size
 from classrep.images.item import Box
-from classrep.images.limits import check_file_size, check_pixels
-from classrep.images.picture import Picture, as_image_error, borrow, is_deep, orientation_of, profile_of
+from classrep.images.jpeg import frame_of
+from classrep.images.load import load
+from classrep.images.picture import Picture, as_image_error
+from classrep.images.reading import Reading
 from classrep.threads import once
 
 _TO_UPRIGHT = {
@@ -30,19 +32,18 @@ _TO_UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_BITS_PER_SAMPLE_TAG = 258
-_SAMPLES_PER_PIXEL_TAG = 277
-_PNG_DEPTH_OFFSET = 24
+# Pillow keeps colour in four bytes.
+_PIXEL_BYTES = 4
 
 
 class Decoder:
     """Gives views of one image, from any number of threads. Its pixels are decoded once at each scale that is used."""
 
-    def __init__(self, data: bytes | Image.Image | np.ndarray) -> None:
-        self._data = data
+    def __init__(self, data: bytes | Image.Image | np.ndarray, reading: Reading | None = None) -> None:
+        self._data, self._reading = data, reading or Reading()
         self._lock = threading.Lock()
         self._by_scale: dict[int, Callable[[], Picture]] = {}
-        self._jpeg_size = once(lambda: _upright_jpeg_size(data))
+        self._jpeg_size = once(lambda: _draftable_size(data))
 
     def view(self, *, box: Box | None = None, min_side: int | None = None) -> Image.Image:
         """Give an RGB image without metadata, cropped to the box, or raise ImageError.
@@ -57,116 +58,65 @@ class Decoder:
                 scale = next((s for s in (8, 4, 2) if min(right - left, bottom - top) >= s * min_side), 1)
                 box = None if box is None else (left / scale, top / scale, right / scale, bottom / scale)
             with self._lock:
-                upright = self._by_scale.setdefault(scale, once(partial(_upright, self._data, scale)))
+                upright = self._by_scale.setdefault(scale, once(partial(_upright, self._data, self._reading, scale)))
             picture = upright()
-            image = picture.image if box is None else _crop(picture.image, _clip(box, picture.image.size))
-            image = to_srgb(image, picture.profile)
-            if isinstance(image, ImageFile.ImageFile):
-                # An opened file keeps its EXIF, its other frames and the file's bytes.
-                image = image.copy()
+            size = picture.image.size
+            box = None if box is None else _clip(box, size)
+            with memory.step():
+                left, top, right, bottom = box or (0, 0, *size)
+                memory.reserve(int(2 * _PIXEL_BYTES * (right - left) * (bottom - top)))
+                image = picture.image if box is None else _crop(picture.image, box)
+                image = to_srgb(image, picture.profile, self._reading)
+                if isinstance(image, ImageFile.ImageFile):
+                    # An opened file keeps its EXIF, its other frames and the file's bytes.
+                    image = image.copy()
+                if image is not picture.image:
+                    _hold(image)
             image.info = {}
             return image
 
 
 def decode(
-    data: bytes | Image.Image | np.ndarray, *, box: Box | None = None, min_side: int | None = None
+    data: bytes | Image.Image | np.ndarray,
+    *,
+    box: Box | None = None,
+    min_side: int | None = None,
+    reading: Reading | None = None,
 ) -> Image.Image:
     """Give one view of an image, as a new RGB image."""
-    return Decoder(data).view(box=box, min_side=min_side)
+    return Decoder(data, reading).view(box=box, min_side=min_side)
 
 
 def declared_pixels(data: bytes) -> int:
     """Give the number of pixels that a file's header declares, or 0 if it can't be read."""
     try:
-        with as_image_error():
-            if (name := identify(data)) == "Tiff":
-                from tifffile import TiffFile
-
-                page = TiffFile(io.BytesIO(data)).pages.first
-                return int(page.imagewidth * page.imagelength)
-            return math.prod(open_image(data, name).size)
+        return math.prod(upright_size(data))
     except ImageError:
         return 0
 
 
-def _upright_jpeg_size(data: bytes | Image.Image | np.ndarray) -> tuple[int, int] | None:
-    if not isinstance(data, bytes) or not data or identify(data) != "Jpeg":
-        return None
-    jpeg = open_image(data, "Jpeg")
-    return (jpeg.height, jpeg.width) if orientation_of(jpeg) >= 5 else jpeg.size
+def _draftable_size(data: bytes | Image.Image | np.ndarray) -> tuple[int, int] | None:
+    """Give the upright size of a JPEG that can be decoded at a smaller scale."""
+    if isinstance(data, bytes) and format_of(data) == "Jpeg" and (frame := frame_of(data)) and frame.can_be_drafted:
+        return upright_size(data)
+    return None
 
 
-def _upright(data: bytes | Image.Image | np.ndarray, scale: int) -> Picture:
+def _upright(data: bytes | Image.Image | np.ndarray, reading: Reading, scale: int) -> Picture:
     """Give the first frame in 8 bits, upright, and still in its own colour space."""
-    if isinstance(data, bytes):
-        picture = _load_file(data, scale)
-    elif isinstance(data, Image.Image):
-        picture = borrow(data)
-    elif isinstance(data, np.ndarray):
-        picture = Picture(to_image(data))
-    else:
-        raise unsupported_type(data)
-    image = picture.image
-    if is_deep(image):
-        image = from_deep_image(image, white_is_zero=picture.white_is_zero)
-    if picture.orientation in _TO_UPRIGHT:
-        image = image.transpose(_TO_UPRIGHT[picture.orientation])
-    return Picture(image, profile=picture.profile)
+    with memory.step():
+        picture = load(data, reading, scale)
+        if isinstance(picture, Samples):
+            picture = to_picture(picture, reading)
+        image = picture.image
+        if picture.orientation in _TO_UPRIGHT:
+            image = image.transpose(_TO_UPRIGHT[picture.orientation])
+        _hold(image)
+        return Picture(image, profile=picture.profile)
 
 
-def _load_file(data: bytes, scale: int) -> Picture:
-    check_file_size(len(data))
-    name = identify(data)
-    if name == "Tiff":
-        return _load_tiff(data)
-    image = open_image(data, name)
-    check_pixels(*image.size)
-    if name == "Jpeg":
-        # One call into the codec, rather than a wait for the GIL after every block.
-        image.decodermaxblock = len(data)
-        if scale > 1:
-            image.draft(None, (image.width // scale, image.height // scale))
-    picture = _load(image)
-    if name == "Png" and data[_PNG_DEPTH_OFFSET] == 16 and _lost_low_bytes(image):
-        import imagecodecs
-
-        picture = Picture(to_image(imagecodecs.png_decode(data)), picture.orientation, picture.profile)
-    return picture
-
-
-def _load(image: ImageFile.ImageFile) -> Picture:
-    # Loading comes first: it finds EXIF at the end of a PNG, and turns a TIFF upright and drops its tag.
-    image.load()
-    return Picture(image, orientation_of(image), profile_of(image))
-
-
-def _lost_low_bytes(image: Image.Image) -> bool:
-    """Whether 16-bit colour, of which Pillow keeps the high byte, may hold 14 bits or fewer."""
-    return not is_deep(image) and not any(any(band.histogram()[64:]) for band in image.split()[:3])
-
-
-def _load_tiff(data: bytes) -> Picture:
-    try:
-        image = open_image(data, "Tiff")
-    except (SyntaxError, OSError, ValueError):
-        pass  # Pillow has no mode for these samples, or the file is damaged and tifffile will say how.
-    else:
-        check_pixels(*image.size)
-        if _pillow_reads_whole(image):
-            return _load(image)
-    from classrep.images.tiff import read_tiff
-
-    return read_tiff(data)
-
-
-def _pillow_reads_whole(tiff: ImageFile.ImageFile) -> bool:
-    tags = tiff.tag_v2  # type: ignore[attr-defined]
-    return (
-        max(tags.get(_BITS_PER_SAMPLE_TAG, (1,))) <= 8
-        and tags.get(_SAMPLES_PER_PIXEL_TAG, 1) <= len(tiff.getbands())
-        # This plugin applies the process-wide pixel limit when it loads.
-        and tiff.width * tiff.height <= (Image.MAX_IMAGE_PIXELS or math.inf)
-    )
+def _hold(image: Image.Image) -> None:
+    memory.hold(image, _PIXEL_BYTES * image.width * image.height)
 
 
 def _clip(box: Box, size: tuple[int, int]) -> Box:

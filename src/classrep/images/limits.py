@@ -1,6 +1,7 @@
 """How large one image may be. Each check runs before the memory is taken."""
 
 from classrep.errors import ImageError
+from classrep.images.memory import reserve
 
 MAX_PIXELS = 250_000_000
 MAX_FILE_BYTES = 1_000_000_000
@@ -21,6 +22,12 @@ def check_pixels(width: int, height: int) -> None:
         raise ImageError(
             f"the image has {width} x {height} pixels, over the limit of {MAX_PIXELS:,}; shrink it or cut it into tiles"
         )
+
+
+def admit(width: int, height: int, *, bytes_a_pixel: float = 8) -> None:
+    """Check an image's size, and wait until there is memory to decode it."""
+    check_pixels(width, height)
+    reserve(int(width * height * bytes_a_pixel))
 
 
 def check_sample_bytes(size: int) -> None:

@@ -12,7 +12,8 @@ from PIL import Image
 from classrep.errors import ImageError
 from classrep.images.content import read
 from classrep.images.decode import Decoder
-from classrep.images.item import Box, ImageLike
+from classrep.images.header import capture_time
+from classrep.images.item import Box, ImageLike, Stored
 from classrep.images.reading import Reading
 from classrep.threads import once
 
@@ -21,9 +22,10 @@ class Original:
     """Nothing is read until it is needed. Any number of threads may take views, and all may raise ImageError."""
 
     def __init__(self, source: ImageLike, reading: Reading | None = None) -> None:
-        self.reading = reading or Reading()
+        reading = self.reading = reading or Reading()
+        self._source = source
         content = self._content = once(lambda: read(source))
-        self._decoder = once(lambda: Decoder(content().data))
+        self._decoder = once(lambda: Decoder(content().data, reading))
 
     def digest(self, box: Box | None = None) -> bytes:
         """Identify the image, or a box in it, by content."""
@@ -38,6 +40,11 @@ class Original:
     def content_id(self, box: Box | None = None) -> int:
         """Give the 64 bits of the digest by which a model knows its images."""
         return int.from_bytes(self.digest(box)[:8], "big")
+
+    def taken(self) -> str | None:
+        """Give the capture time in ISO 8601, if the file has one. Nothing is decoded."""
+        recorded = self._source.taken if isinstance(self._source, Stored) else None
+        return recorded or capture_time(self._content().data)
 
     def picture(self, box: Box | None = None, *, min_side: int | None = None) -> Image.Image:
         """Give the upright RGB image or a box of it, which the caller must not change. See `Decoder.view`."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from PIL import Image
+from PIL import ExifTags, Image
 
 from classrep.errors import ImageError
 from classrep.images.limits import check_pixels
@@ -45,6 +45,20 @@ def orientation_of(image: Image.Image) -> int:
 def profile_of(image: Image.Image) -> bytes | None:
     profile = image.info.get("icc_profile")
     return profile if isinstance(profile, bytes) else None
+
+
+def loaded(image: Image.Image) -> Picture:
+    """Decode a file that we opened ourselves."""
+    # Loading comes first: it finds EXIF at the end of a PNG, and turns a TIFF upright and drops its tag.
+    image.load()
+    return Picture(image, orientation_of(image), profile_of(image))
+
+
+def exif_of_borrowed(image: Image.Image) -> Image.Exif:
+    with _LOCKS[id(image) % len(_LOCKS)]:
+        exif = image.getexif()
+        exif.get_ifd(ExifTags.IFD.Exif)
+        return exif
 
 
 def borrow(image: Image.Image) -> Picture:
