@@ -1,16 +1,16 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from classrep.errors import ClassrepError
+from classrep.errors import ClassrepError, ImageError
 from classrep.images.item import Item
+from classrep.images.original import Original
 from classrep.sources.find import labelled, unlabelled
+from classrep.sources.manifest import write_manifest
 from classrep.sources.names import class_of
-
-
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def make(*paths):
@@ -114,3 +114,80 @@ def test_unlabelled_keeps_the_order_given_and_is_lazy():
 def test_the_class_of_a_listed_path():
     paths = ["cat/sub/1.jpg", "_bg/_1.jpg", "1.jpg", "cat/._1.jpg", "__MACOSX/cat/1.jpg"]
     assert list(map(class_of, paths)) == ["cat", "_bg", None, None, None]
+
+
+def test_a_mount_without_inodes_is_listed_whole(monkeypatch):
+    make("d/a/1.jpg", "d/a/sub/2.jpg", "d/b/3.jpg")
+    Path("d/a/up").symlink_to("..")
+    real = os.stat
+
+    def without_inode(path, **options):
+        status = real(path, **options)
+        return os.stat_result((status[0], 0, *status[2:]))
+
+    monkeypatch.setattr(os, "stat", without_inode)
+    assert [item.path for item in unlabelled(["d"])] == ["d/a/1.jpg", "d/a/sub/2.jpg", "d/b/3.jpg"]
+    assert [label for label, _ in listed("d")] == ["a", "a", "b"]
+
+
+@pytest.mark.parametrize("folder", ["card", "card/DCIM"])
+def test_a_camera_card_is_refused_with_the_way_out(folder):
+    make("card/DCIM/100CANON/IMG_0001.JPG", "card/DCIM/101CANON/IMG_0002.JPG")
+    with pytest.raises(ClassrepError, match=r"camera's card.*Copy some photos of each class"):
+        labelled(folder)
+    assert len(list(unlabelled([folder]))) == 2
+
+
+def test_class_folders_that_are_twins_are_refused():
+    make("d/Pieris_rapae/1.jpg", "d/pieris rapae/2.jpg")
+    with pytest.raises(ClassrepError, match="'Pieris_rapae' and 'pieris rapae' differ only"):
+        labelled("d")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_that_are_not_utf_8_survive_a_manifest():
+    path = os.fsdecode(b"d/gu\xeape/\xe9t\xe9.jpg")
+    make(path)
+    assert listed("d") == [("gu\u00eape", path)]
+    Path("out").mkdir()
+    write_manifest(labelled("d"), "out/m.csv")
+    assert "\u00e9t\u00e9.jpg" in Path("out/m.csv").read_text("utf-8")
+    assert [(label, os.path.normpath(found)) for label, found in listed("out/m.csv")] == [("gu\u00eape", path)]
+    Path("raw.csv").write_bytes(b"path,label\n" + os.fsencode(path) + b",wasp\n")
+    assert listed("raw.csv") == [("wasp", path)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "kind"),
+    [
+        ("photos.tar.gz", b"\x1f\x8b\x08\0", "a gzip archive"),
+        ("photos.tar", bytes(257) + b"ustar\0", "a tar archive"),
+        ("photos.7z", b"7z\xbc\xaf\x27\x1c", "a 7-Zip archive"),
+        ("photos.rar", b"Rar!\x1a\x07", "a RAR archive"),
+        ("photos.npy", b"\x93NUMPY\x01\0", "a NumPy file"),
+        ("photos.h5", b"\x89HDF\r\n", "an HDF5 file"),
+        ("labels.pdf", b"%PDF-1.7", "a PDF"),
+        ("labels.csv", b"\x89PNG\r\n\x1a\n", "an image"),
+        ("labels.csv", b"version https://git-lfs.github.com/spec/v1", "a Git LFS pointer"),
+        ("labels.xlsx", b"<html><table>", "HTML"),
+        ("labels.csv", bytes(range(256)), "binary data"),
+    ],
+)
+def test_other_files_are_refused_by_their_real_name(name, content, kind):
+    Path(name).write_bytes(content)
+    with pytest.raises(ClassrepError, match=f"{name} is {kind}"):
+        labelled(name)
+
+
+def test_notes_that_a_wildcard_brings_along_are_skipped_and_named():
+    Path("notes.txt").write_text("Taken by the river.\n")
+    Path("1.json").write_text('{"iso": 200}')
+    for item in unlabelled(["notes.txt", "1.json"]):
+        with pytest.raises(ImageError, match="neither an image nor a list of images"):
+            Original(item.source).digest()
+
+
+def test_importing_sources_loads_no_heavy_library():
+    heavy = {"av", "chardet", "imagecodecs", "pandas", "pyarrow", "pydicom", "python_calamine", "rawpy", "yaml"}
+    script = f"import sys, classrep.sources.arguments, classrep.images.original; print({heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -9,8 +9,7 @@ from classrep.sources.manifest import csv_cell, read_manifest, write_manifest
 
 
 @pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def data_folder(in_empty_folder):
     Path("d").mkdir()
 
 
@@ -73,7 +72,11 @@ def test_box_spellings(header, row):
         ("path,label,x,y,w,h\na.jpg,cat,.1,.2,.3,.4\n", "fractions"),
         ('path,label,x,y,w,h\na.jpg,cat,1,2,3,"1,234"\n', "Write 1234 or 1.234"),
         ("path;label;x;y;w;h\na.jpg;cat;1;2,5;3;1.234\n", "Write 1234 or 1.2340"),
-        ("path,label\na.jpg,caf\u00e9\n".encode("cp1252"), "CSV UTF-8"),
+        ("path,label,x1,y1,x2,y2\na.jpg,cat,.1,.2,1.002,.9\n", "fractions"),
+        ("path,label\na.jpg,\"['a', 'b']\"\n", "line 2: the label .* is a list"),
+        ("path,label\na.jpg,<NA>\n", "a.jpg has no label"),
+        ("path,cat,dog\na.jpg,1,1\n", "both cat and dog"),
+        ("path,cat,dog\na.jpg,0,1\nb.jpg,0,0\n", "line 3: b.jpg has no label"),
         pytest.param("x" * 200_000, "over 100,000 characters", id="long line"),
     ],
 )
@@ -95,10 +98,28 @@ def test_predictions_read_back(caplog):
     assert [row[0] for row in parse(text, need_labels=False)] == ["d/a.jpg", "d/b.jpg"]
 
 
-def test_labels_that_differ_in_case_are_kept_with_a_warning(caplog):
-    parse("path,label\nb.jpg,cat\na.jpg,Cat\n")
-    assert [item.label for item in labelled("d/m.csv")] == ["Cat", "cat"]
-    assert "'Cat' and 'cat'" in caplog.text
+def test_a_label_typed_in_several_ways_is_one_class(caplog):
+    for name in "abcde":
+        Path(f"d/{name}.jpg").touch()
+    parse("path,label\na.jpg,red fox\nb.jpg,Red_Fox\nc.jpg,red fox\nd.jpg,1.0\ne.jpg,1\n")
+    assert [item.label for item in labelled("d/m.csv")] == ["1", "1", "red fox", "red fox", "red fox"]
+    assert "'Red_Fox' and 'red fox'" in caplog.text
+
+
+def test_rows_that_predict_called_unknown_are_not_labelled(caplog):
+    text = "path,label,confidence,unknown\na.jpg,cat,0.9,false\nb.jpg,cat,0.9,true\nc.jpg,dog,0.9,TRUE\nd.jpg,dog,,\n"
+    assert [row[:2] for row in parse(text)] == [("d/a.jpg", "cat"), ("d/d.jpg", "dog")]
+    assert "marked unknown" in caplog.text
+    assert len(parse(text, need_labels=False)) == 4
+
+
+def test_a_manifest_on_another_drive_gets_absolute_paths(monkeypatch):
+    def across_drives(path, start):
+        raise ValueError("path is on mount 'D:', start on mount 'C:'")
+
+    monkeypatch.setattr("os.path.relpath", across_drives)
+    write_manifest([Item("d/a.jpg", "cat")], "m.csv")
+    assert [item.source for item in read_manifest("m.csv")] == [Path("d/a.jpg").resolve().as_posix()]
 
 
 def test_only_formulas_are_escaped():

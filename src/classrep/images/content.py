@@ -15,10 +15,9 @@ from classrep.images import memory
 from classrep.images.archive import in_archive
 from classrep.images.depth import channels_last
 from classrep.images.item import ImageLike, Stored
-from classrep.images.objects import array_of, bytes_of, is_file_object, is_tensor
 from classrep.images.limits import check_file_size
+from classrep.images.objects import array_of, bytes_of, is_file_object, is_tensor
 from classrep.images.picture import as_image_error, borrow
-
 
 # Enough for the headers of nearly every file, EXIF and its thumbnail included.
 _HEAD_BYTES = 1 << 17

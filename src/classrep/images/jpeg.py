@@ -16,12 +16,15 @@ from classrep.images.depth import Samples, samples_of
 from classrep.images.formats import open_image
 from classrep.images.limits import admit
 from classrep.images.picture import ORIENTATION_TAG, Picture, loaded
+from classrep.images.reading import Reading
 
 _MARKER = re.compile(rb"\xff([^\x00\x01\xd0-\xd8\xff])")
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _LOSSLESS_MARKERS = (0xC3, 0xC7, 0xCB, 0xCF)
 _APP1, _SCAN, _END = 0xE1, 0xDA, 0xD9
 _END_MARKER = b"\xff\xd9"
+_PADDING = bytes(8)
+_TRUNCATED = "the image is truncated; copy or export it again"
 # Arbitrary coded data, before and after each of the eight restart markers.
 _NOISE = b"".join(bytes(range(90, 154)) + bytes([0xFF, 0xD0 + number]) for number in range(8)) + bytes(range(90, 154))
 
@@ -73,16 +76,21 @@ def open_jpeg(data: bytes) -> ImageFile.ImageFile:
     return image
 
 
-def load_jpeg(data: bytes, scale: int) -> Picture | Samples:
+def load_jpeg(data: bytes, reading: Reading, scale: int) -> Picture | Samples:
     """`scale` divides the size, and must be 1 unless the frame can be drafted."""
     frame = frame_of(data)
     if frame is not None and frame.bits != 8:
         return _load_deep(data, frame)
+    # A copy that was broken off may be padded with zeros, which the codec would take for coded data.
+    is_padded = reading.version > 1 and data.endswith(_PADDING) and not _has_end(data)
     try:
-        return _load(data, scale)
+        if not is_padded:
+            return _load(data, scale)
     except OSError:
-        if frame is None or _has_end(data) or (whole := _completed(data, frame)) is None:
+        if _has_end(data):
             raise
+    if frame is None or (whole := _completed(data, frame)) is None:
+        raise ImageError(_TRUNCATED)
     return _load(whole, scale)
 
 
@@ -103,7 +111,7 @@ def _load_deep(data: bytes, frame: Frame) -> Samples:
     admit(frame.width, frame.height, bytes_a_pixel=8 + 3 * frame.components)
     # This codec fills in what is missing without a word.
     if not _has_end(data):
-        raise ImageError("the image is truncated; copy or export it again")
+        raise ImageError(_TRUNCATED)
     return samples_of(imagecodecs.jpeg8_decode(data), exif_of(data).get(ORIENTATION_TAG, 1))
 
 
@@ -113,8 +121,7 @@ def _completed(data: bytes, frame: Frame) -> bytes | None:
     The codec makes up whatever is missing before that marker. So the file is decoded with two different endings,
     and is whole only if neither of them shows in the picture.
     """
-    if data.endswith(bytes(8)):
-        # A copy that was broken off may be padded with zeros, which would pass for coded data.
+    if data.endswith(_PADDING):
         data = data.rstrip(b"\0") + b"\0"
     data = data.removesuffix(b"\xff")
     if not _has_every_scan(data, frame):

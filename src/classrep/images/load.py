@@ -61,7 +61,7 @@ def _load_file(data: bytes, reading: Reading, scale: int) -> Picture | Samples:
     check_file_size(len(data))
     match name := identify(data):
         case "Jpeg":
-            return load_jpeg(data, scale)
+            return load_jpeg(data, reading, scale)
         case "Png":
             return load_png(data, reading)
         case "JpegXl":

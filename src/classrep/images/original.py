@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from classrep.errors import ImageError
+from classrep.images import memory
 from classrep.images.content import read
 from classrep.images.decode import Decoder
 from classrep.images.header import capture_time
@@ -66,6 +67,8 @@ class View:
         """Give all of it, with no crop, as (size, size, 3) uint8."""
         if size not in self._by_size:
             gap = self._reading.reducing_gap
-            resized = self._picture.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=gap)
+            with memory.step():
+                memory.reserve(self._picture.width * self._picture.height * 2)
+                resized = self._picture.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=gap)
             self._by_size[size] = np.asarray(resized)
         return self._by_size[size]

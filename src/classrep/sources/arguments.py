@@ -4,32 +4,37 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
-from PIL import Image
 
 from classrep.errors import ClassrepError
 from classrep.images.item import ImageLike, Item
-from classrep.sources.find import labelled, unlabelled
-from classrep.sources.labels import class_name
+from classrep.sources import data_frames, tree
+from classrep.sources.data import Data
+from classrep.sources.find import expand, labelled
+from classrep.sources.labels import class_name, group_name, is_missing
+from classrep.sources.names import is_video
+from classrep.sources.objects import sources_in
+from classrep.sources.rows import items_in
+from classrep.sources.spelling import refuse_twins, with_one_number_form
 
-Images: TypeAlias = ImageLike | Item | Iterable[ImageLike | Item]
+# Data frames and data sets are iterables too.
+Images: TypeAlias = ImageLike | Item | Data | Iterable[ImageLike | Item | Data]
 
 
 def items_of(images: Images) -> Iterable[Item]:
-    """Take one image or many, expanding folders and manifests.
+    """Take one image or many, expanding folders, archives, tables, annotations and video.
 
-    Folders and iterators are read as they are used. Anything else gives a list, in which the boxes of one file can be
-    found wherever they stand.
+    Folders, video and iterators are read as they are used. Anything else gives a list, in which the boxes of one file
+    can be found wherever they stand.
     """
-    sources = _each(images)
-    if isinstance(sources, Iterator) or any(map(_is_folder, sources)):
-        return unlabelled(sources)
-    return list(unlabelled(sources))
+    sources = sources_in(images)
+    if isinstance(sources, Iterator) or any(_is_long(data.source) for data in sources):
+        return (item for data in sources for item in expand(data))
+    return [item for data in sources for item in expand(data)]
 
 
 def labelled_items(
@@ -44,27 +49,28 @@ def labelled_items(
         labels, label = None, labels
     if labels is not None and label is not None:
         raise ClassrepError("Both `labels` and `label` were given. Give one label an image, or one for all.")
-    sources = list(_each(images))
-    names = [label] * len(sources) if labels is None else list(labels)
-    units = [None] * len(sources) if groups is None else list(groups)
+    sources = list(sources_in(images))
+    if len(sources) == 1 and data_frames.is_table(sources[0].source) and (labels is not None or groups is not None):
+        # The labels and groups then go with its rows.
+        rows = items_in(data_frames.table_of(sources[0].source), sources[0], need_labels=False)
+        sources = [replace(sources[0], source=item) for item in rows]
+    names = [label] * len(sources) if labels is None else _listed(labels, "labels")
+    units = [None] * len(sources) if groups is None else _listed(groups, "groups")
     for what, values in (("labels", names), ("groups", units)):
         if len(values) != len(sources):
             raise ClassrepError(f"There are {len(sources)} images but {len(values)} {what}. Give one for each.")
     items = []
-    for source, name, group in zip(sources, names, units, strict=True):
-        if name is None and labels is None and isinstance(source, str | os.PathLike):
-            found: Iterable[Item] = labelled(source)
-        else:
-            found = unlabelled([source])
-        for item in found:
-            chosen = item.label if _is_missing(name) else name
+    for place, (data, name, group) in enumerate(zip(sources, names, units, strict=True)):
+        has_labels = isinstance(data.source, str | os.PathLike) or data_frames.is_table(data.source)
+        for item in labelled(data) if name is None and labels is None and has_labels else expand(data):
+            chosen = item.label if is_missing(name) else name
             if chosen is None:
-                raise ClassrepError(f"{item.path or 'An image'} has no label. Give it one.")
-            items.append(
-                replace(item, label=class_name(chosen), group=item.group if _is_missing(group) else str(group))
-            )
+                raise ClassrepError(f"{item.path or f'The image at index {place}'} has no label. Give it one.")
+            items.append(replace(item, label=class_name(chosen), group=group_name(group) or group_name(item.group)))
     if not items:
         raise ClassrepError("No images were given. Pass at least one.")
+    items = with_one_number_form(items)
+    refuse_twins(items)
     return items
 
 
@@ -79,31 +85,19 @@ def subset(items: Sequence[Item], limit: int) -> list[Item]:
     return [item for place, (rank, item) in enumerate(ranked) if place < limit or rank < 3]
 
 
-def _is_folder(source: object) -> bool:
-    return isinstance(source, str | os.PathLike) and os.path.isdir(source)  # noqa: PTH112
+def _is_long(source: object) -> bool:
+    """Whether a source may stand for more images than should be listed at once."""
+    if isinstance(source, str | os.PathLike):
+        return is_video(path := os.fspath(source)) or tree.is_folder(path)
+    return data_frames.is_streamed(source)
 
 
-def _is_missing(value: object) -> bool:
-    """Data frames mark an empty cell with NaN."""
-    return value is None or (isinstance(value, float | np.floating) and bool(np.isnan(value)))
-
-
-def _each(images: Any) -> Iterable[Any]:
-    if isinstance(images, np.ndarray) and images.dtype.kind in "biuf":
-        return images if images.ndim == 4 else [images]
-    if isinstance(images, str | os.PathLike | bytes | bytearray | memoryview | Image.Image | Item):
-        return [images]
-    if not isinstance(images, Iterable):
-        raise ClassrepError(f"{images!r} isn't an image. Pass paths, bytes, PIL images or arrays.")
-    return images if isinstance(images, Collection) else map(_snapshot, images)
-
-
-def _snapshot(image: Any) -> Any:
-    """Images are read later, on other threads, and an iterator may refill one buffer or move to another frame."""
-    if isinstance(image, Item):
-        return replace(image, source=_snapshot(image.source))
-    if isinstance(image, bytearray | memoryview):
-        return bytes(image)
-    with suppress(OSError):  # A damaged image is passed on, to be reported like any other.
-        return image.copy() if isinstance(image, np.ndarray | Image.Image) else image
-    return image
+def _listed(values: Any, what: str) -> list[Any]:
+    if (
+        data_frames.is_table(values)
+        or isinstance(values, Mapping | set | frozenset)
+        or not isinstance(values, Iterable)
+    ):
+        raise ClassrepError(f"`{what}` is of type {type(values).__name__}. Give a list with one value for each image.")
+    # Arrow's own scalars aren't names or numbers.
+    return values.to_pylist() if hasattr(values, "to_pylist") else list(values)

@@ -1,203 +1,199 @@
-"""Find images in folders and manifests."""
+"""Find the images in whatever a user passes: folders, archives, tables, annotations, video and objects in memory."""
 
 # pathlib would respell the paths that the user typed, and is slow over a million files.
-# ruff: noqa: PTH110, PTH112, PTH116, PTH118, PTH119
+# ruff: noqa: PTH118, PTH119, PTH120
 from __future__ import annotations
 
-import logging
 import os
-import unicodedata
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
-from pathlib import Path
-from typing import TypeAlias
+from typing import Any
 
 from classrep.errors import ClassrepError, worded
-from classrep.images.item import ImageLike, Item
+from classrep.images.formats import format_of, other_kind
+from classrep.images.item import Item, Unreadable
+from classrep.sources import data_frames, tree
+from classrep.sources.annotations.coco import is_coco, read_coco
+from classrep.sources.annotations.folders import boxes_in_folder, boxes_of
+from classrep.sources.annotations.voc import is_voc, read_voc
+from classrep.sources.data import Data, as_data
+from classrep.sources.documents import NotATable, not_a_table, read_json
+from classrep.sources.folders import check_classes as check_classes
+from classrep.sources.folders import class_folders, files_in, label_table, parquet_shards, warn_of_unlisted
 from classrep.sources.labels import class_name
-from classrep.sources.manifest import read_manifest
-from classrep.sources.names import is_candidate, is_litter, is_manifest, sidecars, training_split
+from classrep.sources.locate import refuse_if_none_found
+from classrep.sources.names import is_candidate, is_label_file, is_manifest, is_video, may_be_table
+from classrep.sources.objects import in_memory, sources_in
+from classrep.sources.rows import items_in
+from classrep.sources.spelling import refuse_twins, with_one_number_form, with_one_spelling
+from classrep.sources.table import Table
+from classrep.sources.table_files import json_table, read_table
+from classrep.sources.video import Frame, frames_of
 
-logger = logging.getLogger(__name__)
-
-# Folders by device and inode, which a symbolic link can't disguise.
-_Folders: TypeAlias = frozenset[tuple[int, int]]
+_YAML = (".yaml", ".yml")
+_SPLIT = re.compile(r"(train|val|valid|test)\w*")
 
 
-def labelled(data: str | os.PathLike[str], *, label: str | None = None) -> list[Item]:
-    """List a folder of class folders, or a manifest, sorted by class and path.
+def labelled(source: str | os.PathLike[str] | Data, *, label: object = None) -> list[Item]:
+    """List class folders, a table or annotations. Files on disk are sorted by class and path.
 
-    With `label`, `data` is an image, a folder or a manifest, and all its images get that label.
+    With `label`, the source may also be one image or video, and all its images get that label.
     Files that turn out not to be images are listed too, so that reading them names and counts them.
     """
-    path = os.fspath(data)
-    if not os.path.exists(path):
+    data = as_data(source)
+    if data_frames.is_table(data.source):
+        items = _listed(data_frames.table_of(data.source), data, need_labels=label is None)
+    elif not tree.is_file(path := os.fspath(data.source)) and not tree.is_folder(path):
         spark = worded(python="classrep.spark", command="--spark")
         advice = f"Object stores are read with {spark}." if "://" in path else "Check the path."
         raise ClassrepError(f"{path} doesn't exist. {advice}")
-    if label is not None:
-        name = class_name(label)
-        items = [replace(item, label=name) for item in unlabelled([path])]
-    elif os.path.isdir(path):
-        items = _class_folders(path)
-    elif is_candidate(os.path.basename(path)):
-        raise ClassrepError(
-            f"{path} is one file, with no class. Pass a folder of class folders or a .csv manifest, "
-            "or give the image a label."
-        )
+    elif label is not None:
+        items = _found(path, data)
+    elif tree.is_folder(path):
+        items = _labelled_folder(path, data)
     else:
-        items = list(read_manifest(path))
-    items.sort(key=lambda item: (item.label, item.source))
-    _warn_of_twins({item.label for item in items if item.label})
-    return items
+        items = _labelled_file(path, data)
+    listed = list(items) if label is None else [replace(item, label=class_name(label)) for item in items]
+    listed = with_one_number_form(listed)
+    if not data_frames.is_table(data.source) and all(isinstance(item.source, str) for item in listed):
+        listed.sort(key=lambda item: (item.label, item.source))
+    refuse_twins(listed)
+    return list(_with_frames(listed, data.every))
 
 
-def unlabelled(sources: Iterable[ImageLike | Item]) -> Iterator[Item]:
-    """Expand folders and manifests lazily, in the order given. Anything else is taken for one image."""
-    for source in sources:
-        if isinstance(source, Item):
-            yield source
-        elif not isinstance(source, str | os.PathLike):
-            yield Item(source)
-        elif os.path.isdir(path := os.fspath(source)):
-            yield from map(Item, _files(path, _ancestors(path), advice="Pass a folder that has some."))
-        elif is_manifest(path) and os.path.exists(path):
-            # Read whole, so that a bad row stops the run at its start rather than hours in.
-            yield from list(read_manifest(path, need_labels=False))
-        else:
-            yield Item(path)
+def unlabelled(sources: Iterable[Any] | Data) -> Iterator[Item]:
+    """Expand folders, archives, tables, annotations and video lazily, in the order given.
+
+    Anything else is taken for one image. Items keep whatever labels their source gives them.
+    """
+    return (item for data in sources_in(sources) for item in expand(data))
 
 
-def check_classes(root: str, folders: list[str], files: list[str]) -> None:
-    """Refuse a data folder whose entries, by these names, aren't classes; and warn of loose images."""
-    loose = list(filter(is_candidate, files))
-    manifest = _manifest_in(root, files)
-    if not folders:
-        found = f"only loose images ({len(loose)})" if loose else "no images"
-        raise ClassrepError(
-            f"{root} holds {found} and no class folders. Pass a folder with one subfolder for each class, "
-            f"or a CSV of path and label{f' such as {manifest}' if manifest else ''}."
-        )
-    if split := training_split(folders):
-        raise ClassrepError(
-            f"{root} holds the splits of a data set ({_some(folders)}), "
-            f"not classes. Pass one of them, such as {os.path.join(root, split)}."
-        )
-    if loose:
-        logger.warning(
-            "Left out %d loose %s in %s (%s): only files inside a class folder have a class.",
-            len(loose),
-            "image" if len(loose) == 1 else "images",
-            root,
-            _some(loose),
-        )
+def expand(data: Data) -> Iterator[Item]:
+    """Expand one source."""
+    return _with_frames(_found(data.source, data), data.every)
 
 
-def _manifest_in(root: str, files: Iterable[str]) -> str | None:
-    return next((os.path.join(root, name) for name in files if is_manifest(name)), None)
-
-
-def _class_folders(root: str) -> list[Item]:
-    above = _ancestors(root) | {_identity(root)}
-    entries = _list_or_refuse(root)
-    folders = [entry for entry, is_folder in entries if is_folder and _identity(entry.path) not in above]
-    files = [entry for entry, is_folder in entries if not is_folder]
-    check_classes(root, [folder.name for folder in folders], [file.name for file in files])
-    items: list[Item] = []
-    for folder in folders:
-        if not folder.name.strip():
-            raise ClassrepError(f"The class folder {folder.path!r} has a blank name. Rename it.")
-        label = class_name(folder.name)
-        paths = _files(folder.path, above, advice="Add images of this class, or remove the folder.")
-        items.extend(Item(path, label) for path in paths)
-    if len(folders) == 1:
-        _warn_of_wrapper(folders[0].path, _manifest_in(root, (file.name for file in files)))
-    return items
-
-
-def _warn_of_wrapper(folder: str, manifest: str | None) -> None:
-    """Unpacking an archive often puts one more folder around the data."""
-    if manifest or sum(is_folder for _, is_folder in _list(folder)) > 1:
-        logger.warning(
-            "%s is the only class folder, so all the images are one class. If that is wrong, pass %s.",
-            folder,
-            manifest or folder,
-        )
-
-
-def _warn_of_twins(labels: set[str]) -> None:
-    first: dict[str, str] = {}
-    twins = [
-        f"{twin!r} and {label!r}"
-        for label in sorted(labels)
-        if (twin := first.setdefault(_loosely(label), label)) != label
-    ]
-    if twins:
-        logger.warning("These classes are spelled almost alike, and are kept apart: %s.", _some(twins))
-
-
-def _loosely(label: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().strip(".\0").split())
-
-
-def _files(folder: str, above: _Folders, *, advice: str) -> Iterator[str]:
-    """Walk a folder, refusing it unless some file in it may be an image."""
-    paths = _walk(_list_or_refuse(folder), above | {_identity(folder)})
-    seen = []
-    for path in paths:
-        seen.append(path)
-        if is_candidate(os.path.basename(path)):
-            return chain(seen, paths)
-    raise ClassrepError(f"{folder} holds no images. {advice}")
-
-
-def _walk(entries: list[tuple[os.DirEntry[str], bool]], above: _Folders) -> Iterator[str]:
-    for entry, is_folder in entries:
-        if not is_folder:
-            yield entry.path
-            continue
+def _found(source: Any, data: Data) -> Iterable[Item]:
+    if data_frames.is_table(source):
+        return _listed(data_frames.table_of(source), data, need_labels=False)
+    if not isinstance(source, str | os.PathLike):
+        return [in_memory(source if isinstance(source, Item) else Item(source))]
+    path = os.fspath(source)
+    if tree.is_folder(path):
+        return _unlabelled_folder(path, data)
+    if (may_be_table(path) or path.lower().endswith((".xml", *_YAML))) and tree.is_file(path):
         try:
-            identity = _identity(entry.path)
-            inside = [] if identity in above else _list(entry.path)
-        except OSError:
-            yield entry.path  # Reading it reports the cause, and the run goes on.
+            return _in_file(path, data, need_labels=False)
+        except NotATable as error:
+            if is_manifest(path):
+                raise
+            # A shell's `*` brings notes and sidecars along, which mustn't stop the run.
+            return [Item(Unreadable(path, f"it is neither an image nor a list of images: {error}".rstrip(".")))]
+    return [Item(path)]
+
+
+def _labelled_file(path: str, data: Data) -> Iterable[Item]:
+    if is_candidate(os.path.basename(path)):
+        with tree.reading(path) as file:
+            head = file.read(512)
+        if other_kind(head) and not (is_video(path) or format_of(head)):
+            raise not_a_table(path, head)
+        raise ClassrepError(
+            f"{path} is one file, with no class. Pass a folder of class folders or a table, or give it a label."
+        )
+    return _in_file(path, data, need_labels=True)
+
+
+def _in_file(path: str, data: Data, *, need_labels: bool) -> Iterable[Item]:
+    """Read a table or an annotation file whole, so that a bad row stops the run at its start rather than hours in."""
+    folder, lower = os.path.dirname(path) or os.curdir, path.lower()
+    if lower.endswith(_YAML):
+        if (items := _detection_set(folder, data, need_labels)) is None:
+            raise NotATable(f"{path} has no YOLO `images` and `labels` beside it. Pass the folder that holds them.")
+    elif is_voc(path):
+        items = boxes_of(read_voc([path], folder, data), path, need_labels=need_labels)
+    elif not lower.endswith(".json"):
+        return _listed(read_table(path, data), data, need_labels=need_labels)
+    elif is_coco(document := read_json(path)):
+        items = boxes_of(read_coco(path, document, data), path, need_labels=need_labels)
+    else:
+        return _listed(json_table(path, document), data, need_labels=need_labels)
+    return _checked(items, path, need_labels)
+
+
+def _detection_set(root: str, data: Data, need_labels: bool) -> list[Item] | None:
+    """Read the boxes of a folder, or of the one split in it."""
+    if (items := boxes_in_folder(root, data, need_labels=need_labels)) is not None:
+        return items
+    folders = tree.listing_or_refuse(root).folders
+    inner = [os.path.join(root, name) for name in folders if _SPLIT.fullmatch(name.lower())]
+    if len(inner) == len(folders) == 1:
+        return boxes_in_folder(inner[0], data, need_labels=need_labels)
+    if len(inner) > 1 and need_labels:
+        check_classes(root, folders, [])
+    return None
+
+
+def _labelled_folder(root: str, data: Data) -> Iterable[Item]:
+    root = _unwrapped(root)
+    if shards := parquet_shards(root):
+        return [item for shard in shards for item in _in_file(shard, data, need_labels=True)]
+    if (items := _detection_set(root, data, need_labels=True)) is not None:
+        return _checked(items, root, need_labels=True)
+    if (table := label_table(root, data)) is not None:
+        items = list(_listed(table, data, need_labels=True))
+        warn_of_unlisted(root, table, items)
+        return items
+    return class_folders(root)
+
+
+def _unlabelled_folder(root: str, data: Data) -> Iterable[Item]:
+    root = _unwrapped(root)
+    if shards := parquet_shards(root):
+        return (item for shard in shards for item in _in_file(shard, data, need_labels=False))
+    if (items := _detection_set(root, data, need_labels=False)) is not None:
+        return items
+    return map(Item, files_in(root, "Pass a folder that has some."))
+
+
+def _unwrapped(root: str) -> str:
+    """Step into the folder that was zipped, if an archive holds nothing else and that folder isn't just one class."""
+    if tree.is_archive(root):
+        outer = tree.listing(root)
+        has_own_files = any(is_candidate(name) or _describes_images(name) for name in outer.files)
+        if len(outer.folders) == 1 and not has_own_files and outer.folders[0].upper() != "DCIM":
+            inner = tree.listing(folder := os.path.join(root, outer.folders[0]))
+            if inner.folders or any(map(_describes_images, inner.files)):
+                return folder
+    return root
+
+
+def _describes_images(name: str) -> bool:
+    return is_manifest(name) or is_label_file(name) or name.lower().endswith((".json", ".xml", *_YAML))
+
+
+def _listed(table: Table, data: Data, *, need_labels: bool) -> Iterable[Item]:
+    items = map(in_memory, items_in(table, data, need_labels=need_labels))
+    if not need_labels and not isinstance(table.rows, list):
+        return items
+    listed = _checked(list(items), table.name, need_labels)
+    return with_one_spelling(listed, table.name) if need_labels else listed
+
+
+def _checked(items: list[Item], name: str, need_labels: bool) -> list[Item]:
+    if all(isinstance(item.source, str) for item in items):
+        refuse_if_none_found(name, [str(item.source) for item in items], only_from_windows=not need_labels)
+    return items
+
+
+def _with_frames(items: Iterable[Item], every: float) -> Iterator[Item]:
+    for item in items:
+        if isinstance(item.source, str | os.PathLike) and is_video(item.path or "") and "://" not in str(item.path):
+            yield from frames_of(item, every)
+        elif item.time is not None and not isinstance(item.source, Frame):
+            # In a table of stills, a `time` column means something else.
+            yield replace(item, time=None)
         else:
-            yield from _walk(inside, above | {identity})
-
-
-def _list(folder: str) -> list[tuple[os.DirEntry[str], bool]]:
-    """Give a folder's entries by name, without litter and sidecars, and whether each is a folder."""
-    with os.scandir(folder) as scan:
-        entries = [(entry, _is_folder(entry)) for entry in scan if not is_litter(entry.name)]
-    entries.sort(key=lambda pair: pair[0].name)
-    ignored = sidecars([entry.name for entry, is_folder in entries if not is_folder])
-    return [pair for pair in entries if pair[0].name not in ignored] if ignored else entries
-
-
-def _list_or_refuse(folder: str) -> list[tuple[os.DirEntry[str], bool]]:
-    try:
-        return _list(folder)
-    except OSError as error:
-        raise ClassrepError(f"{folder} can't be listed: {error.strerror}. Check its permissions.") from error
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:
-        return False
-
-
-def _identity(folder: str | Path) -> tuple[int, int]:
-    status = os.stat(folder)
-    return status.st_dev, status.st_ino
-
-
-def _ancestors(folder: str) -> _Folders:
-    """A link to any of these leads back to the folder, so it is a loop."""
-    return frozenset(map(_identity, Path(folder).resolve().parents))
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
+            yield item

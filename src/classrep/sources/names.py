@@ -22,12 +22,26 @@ _LITTER_NAMES = frozenset(
         "thumbs.db",
     }
 )
-_LITTER_ENDINGS = (".aae", ".xmp", ":zone.identifier")
+_LITTER_ENDINGS = (".aae", ".xmp", ".thm", ".lrv", ".aux.xml", ":zone.identifier")
+_TABLES = "csv|tsv|tab|jsonl|ndjson|xls[xmb]?|ods|parquet"
+_VIDEOS = "mp4|m4v|mov|avi|mkv|webm|wmv|asf|flv|mpe?g|m2?ts|ts|3gp|ogv|mxf|dv|h26[45]"
 _NOT_IMAGES = re.compile(
-    r"^(readme|licen[cs]e|_success)$|\.("
-    r"txt|md|rst|log|csv|tsv|jsonl?|xml|ya?ml|toml|ini|html?|pdf|docx?|xlsx?|ods|py|ipynb|sh"
-    r"|zip|tar|t?gz|7z|rar|mov|mp4|m4v|avi|mkv|webm|mp3|wav"
-    r"|crl|onnx|safetensors|pth?|pkl|np[yz]|mat|parquet|db|tfw|jgw)$",
+    rf"^(readme|licen[cs]e|_success)$|\.({_TABLES}"
+    r"|txt|md|rst|log|json|xml|ya?ml|toml|ini|html?|pdf|docx?|py|ipynb|sh|srt|names|labels|cache"
+    r"|zip|tar|t?gz|7z|rar|mp3|wav"
+    r"|crl|onnx|safetensors|pth?|pkl|np[yz]|mat|arrow|db|tfw|jgw)$",
+    re.IGNORECASE,
+)
+_TABLE = re.compile(rf"\.({_TABLES})$", re.IGNORECASE)
+_VIDEO = re.compile(rf"\.({_VIDEOS})$", re.IGNORECASE)
+_IMAGE_OR_VIDEO = re.compile(
+    rf"[^./\\]\.(jpe?g|jfif|png|webp|avif|hei[cf]|tiff?|gif|bmp|jp2|jxl|p[bgnp]m|dcm|dng|cr[23]|nef|arw|{_VIDEOS})$",
+    re.IGNORECASE,
+)
+# The clip of a Live Photo, as phones and their exporters name it.
+_LIVE_CLIP_ENDINGS = (".mov", ".mp4")
+_LABEL_FILE = re.compile(
+    rf"_?(metadata|labels?|annotations?|ground.?truth|train.?labels|manifest)\.({_TABLES}|json)|_classes\.csv",
     re.IGNORECASE,
 )
 _TRAINING = re.compile("train(?:ing)?")
@@ -41,22 +55,47 @@ def is_litter(name: str) -> bool:
 
 
 def is_candidate(name: str) -> bool:
-    """Whether a file may be an image. One with an unknown extension, or with none, may."""
+    """Whether a file may be an image or a video. One with an unknown extension, or with none, may."""
     return not is_litter(name) and _NOT_IMAGES.search(name) is None
 
 
+def names_an_image(text: str) -> bool:
+    """Whether some text ends as the name of an image or a video does."""
+    return _IMAGE_OR_VIDEO.search(text) is not None
+
+
+def is_video(name: str) -> bool:
+    return _VIDEO.search(name) is not None
+
+
 def is_manifest(name: str) -> bool:
-    return name.lower().endswith((".csv", ".tsv"))
+    """Whether a file is a table by its name."""
+    return _TABLE.search(name) is not None
+
+
+def may_be_table(name: str) -> bool:
+    return is_manifest(name) or name.lower().endswith((".txt", ".json"))
+
+
+def is_label_file(name: str) -> bool:
+    """Whether a file has a name that, by custom, says that it labels the folder that it is in."""
+    return _LABEL_FILE.fullmatch(name) is not None
 
 
 def sidecars(names: Collection[str]) -> set[str]:
-    """Pick, from the files of one folder, those that accompany an image: `a.txt` or `a.jpg.json`."""
-    others = {name for name in names if _NOT_IMAGES.search(name)}
-    if not others:
-        return others
-    images = {name for name in names if name not in others}
-    stems = images | {name.rpartition(".")[0] for name in images if "." in name}
-    return {name for name in others if name.rpartition(".")[0] in stems}
+    """Pick, from the files of one folder, those that accompany another: `a.txt`, `a.jpg.json`, a Live Photo's clip."""
+    notes = {name for name in names if _NOT_IMAGES.search(name)}
+    clips = {name for name in names if name.lower().endswith(_LIVE_CLIP_ENDINGS)}
+    if not notes and not clips:
+        return set()
+    pictures = {name for name in names if name not in notes}
+    stills = {name for name in pictures if not is_video(name)}
+    return _named_after(notes, pictures) | _named_after(clips, stills)
+
+
+def _named_after(names: set[str], others: set[str]) -> set[str]:
+    stems = others | {name.rpartition(".")[0] for name in others if "." in name}
+    return {name for name in names if name.rpartition(".")[0] in stems}
 
 
 def class_of(relative_path: str) -> str | None:
@@ -77,3 +116,8 @@ def training_split(folders: Iterable[str]) -> str | None:
         if _TRAINING.search(lower) and any(_TRAINING.sub(word, lower) in by_lower for word in _HELD_OUT):
             return folder
     return None
+
+
+def some(names: list[str]) -> str:
+    """Show the first few names, for a message."""
+    return ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")

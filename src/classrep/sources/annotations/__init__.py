@@ -1,0 +1,1 @@
+"""Detection data sets (COCO, YOLO, Pascal VOC), read as labelled boxes."""
