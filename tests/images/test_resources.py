@@ -35,7 +35,7 @@ def test_many_threads_share_one_memory_budget(tmp_path):
     tifffile.imwrite(tmp_path / "deep.tif", np.full((3000, 3000, 3), 4000, np.uint16))
     count, peak = map(int, subprocess.check_output([sys.executable, "-c", PEAK, tmp_path / "deep.tif"]).split())
     # One image takes 180 MB, so twelve at once would take over 2 GB. The allocator keeps some of what is freed.
-    assert (count, peak < 900_000_000) == (12, True), peak
+    assert (count, peak < 600_000_000) == (12, True), peak
 
 
 def test_images_that_are_kept_or_that_fail_lock_nobody_out(tmp_path, monkeypatch):

@@ -281,7 +281,7 @@ def hugging_face_stream():
 
 def coco(path, box, scale=1):
     size = {"width": SCENE[0] * scale, "height": SCENE[1] * scale}
-    notes = [{"image_id": int(n), "category_id": 5 + CLASSES.index(c), "bbox": box} for n, c in ROWS]
+    notes = [{"image_id": int(n), "category_id": 5 + CLASSES.index(c), "bbox": box, "iscrowd": "0"} for n, c in ROWS]
     document = {
         "images": [{"id": int(name), "file_name": f"{name}.png", **size} for name in NAMES],
         "categories": [{"id": 5 + index, "name": name} for index, name in enumerate([*CLASSES, "unused"])],

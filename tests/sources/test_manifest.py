@@ -75,6 +75,7 @@ def test_box_spellings(header, row):
         ("path,label,x1,y1,x2,y2\na.jpg,cat,.1,.2,1.002,.9\n", "fractions"),
         ("path,label\na.jpg,\"['a', 'b']\"\n", "line 2: the label .* is a list"),
         ("path,label\na.jpg,<NA>\n", "a.jpg has no label"),
+        ("path,cat,dog\n" + "a.jpg,1e0,0.0\n" * 3 + "b.jpg,?,1\n", "line 5: the column cat holds '\\?'"),
         ("path,cat,dog\na.jpg,1,1\n", "both cat and dog"),
         ("path,cat,dog\na.jpg,0,1\nb.jpg,0,0\n", "line 3: b.jpg has no label"),
         pytest.param("x" * 200_000, "over 100,000 characters", id="long line"),

@@ -13,10 +13,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from PIL import ImageFile
 
 from classrep.errors import ImageError
+
+if TYPE_CHECKING:
+    from tifffile import TiffFile
 
 _HEAD_BYTES = 272
 # In order of trial. AVIF comes before HEIF, whose container brands it shares.
@@ -119,6 +123,15 @@ def open_image(data: bytes, name: str) -> ImageFile.ImageFile:
     plugin = importlib.import_module(f"PIL.{name}ImagePlugin")
     with _one_thread(plugin, "DEFAULT_MAX_THREADS") if name == "Avif" else nullcontext():
         return getattr(plugin, f"{name}ImageFile")(io.BytesIO(data))
+
+
+@contextmanager
+def open_tiff(data: bytes) -> Iterator[TiffFile]:
+    from tifffile import TiffFile
+
+    # tifffile's objects refer to each other, and would keep an open stream's bytes until a garbage collection.
+    with io.BytesIO(data) as stream, TiffFile(stream) as file:
+        yield file
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from classrep.images import dicom, jpeg, jpeg_xl, png
-from classrep.images.formats import identify, open_image
+from classrep.images.formats import identify, open_image, open_tiff
 from classrep.images.picture import ORIENTATION_TAG, as_image_error, exif_of_borrowed, orientation_of
 
 # The usual "2024:05:31 18:04:09", and the other punctuation that some programs write.
@@ -39,14 +39,13 @@ def _size_and_orientation(data: bytes) -> tuple[tuple[int, int], int]:
         header = dicom.header_of(data)
         return (header.Columns, header.Rows), 1
     if name in ("Tiff", "Raw"):
-        from tifffile import TiffFile
-
         from classrep.images.raw import developed_size, is_raw_tiff
 
         if name == "Raw" or is_raw_tiff(data):
             return developed_size(data), 1
-        page = TiffFile(io.BytesIO(data)).pages.first
-        return (page.imagewidth, page.imagelength), int(page.tags.valueof(ORIENTATION_TAG, 1))
+        with open_tiff(data) as file:
+            page = file.pages.first
+            return (page.imagewidth, page.imagelength), int(page.tags.valueof(ORIENTATION_TAG, 1))
     if name == "Png":
         return open_image(png.without_metadata(data)[0], name).size, _png_orientation(data)
     image = jpeg.open_jpeg(data) if name == "Jpeg" else open_image(data, name)

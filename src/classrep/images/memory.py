@@ -6,18 +6,24 @@ larger than the budget is decoded alone, and a caller that keeps many images is 
 
 from __future__ import annotations
 
+import ctypes
 import os
+import sys
 import threading
 import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 BUDGET_BYTES = 1_500_000_000
 # Less than this isn't counted, so ordinary photos never wait.
 SMALL_BYTES = 16_000_000
 # How long a new file stands back, so that files which were already read are decoded and freed first.
 _COURTESY_SECONDS = 0.1
+# A file is read only once there is room to decode it too, which takes about this many times its size.
+_FILE_TO_DECODED = 4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class _Ledger:
@@ -30,9 +36,11 @@ class _Ledger:
         self.taken = self.running = 0
         self.idle_since = 0.0
 
-    def start(self, size: int, courtesy: float) -> None:
+    def start(self, size: int, new_file: bool) -> None:
+        room, courtesy = (_FILE_TO_DECODED * size, _COURTESY_SECONDS) if new_file else (size, 0)
         with self.changed:
-            while self.taken + size > BUDGET_BYTES:
+            while self.taken + room > BUDGET_BYTES:
+                _stop_hoarding()
                 if self.running:
                     self.changed.wait()
                 elif (left := self.idle_since + courtesy - time.monotonic()) > 0:
@@ -84,7 +92,7 @@ def reserve(size: int, *, new_file: bool = False) -> None:
     if _step.reserved:
         _ledger.add(size - _step.reserved)
     else:
-        _ledger.start(size, _COURTESY_SECONDS if new_file else 0)
+        _ledger.start(size, new_file)
     _step.reserved = size
 
 
@@ -93,3 +101,14 @@ def hold(owner: object, size: int) -> None:
     if size >= SMALL_BYTES:
         _ledger.add(size)
         weakref.finalize(owner, _ledger.add, -size)
+
+
+@cache
+def _stop_hoarding() -> None:
+    """Have glibc give large freed blocks back to the system, from now on.
+
+    It would keep them for the thread that freed them, so every thread would go on holding its largest image.
+    """
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 8 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 16 << 20)

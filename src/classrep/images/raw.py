@@ -12,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from classrep.errors import ImageError
+from classrep.images.formats import open_tiff
 from classrep.images.limits import admit, check_sample_bytes
 from classrep.images.picture import Picture
 
@@ -28,7 +29,7 @@ def is_raw_tiff(data: bytes) -> bool:
     """Whether a TIFF is a raw file, whose first page is as a rule only a thumbnail."""
     if data[8:10] == b"CR":
         return True
-    with tifffile.TiffFile(io.BytesIO(data)) as file:
+    with open_tiff(data) as file:
         return any(
             page.photometric in _SENSOR_DATA or page.compression in _CAMERA_COMPRESSIONS for page in _pages(file)
         )
@@ -67,7 +68,7 @@ def _inflated(data: bytes) -> bytes:
     admit(*developed_size(data), bytes_a_pixel=_BYTES_A_PIXEL)
     if not data.startswith((b"II*\0", b"MM\0*")):
         return data
-    with tifffile.TiffFile(io.BytesIO(data)) as file:
+    with open_tiff(data) as file:
         first = file.pages.first
         sensor = next((page for page in _pages(file) if page.photometric in _SENSOR_DATA), None)
         is_deflated = sensor is not None and sensor.compression == COMPRESSION.ADOBE_DEFLATE

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import math
 from contextlib import suppress
 
@@ -13,7 +12,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from classrep.errors import ImageError, option
 from classrep.images.depth import Samples, pick_bands
-from classrep.images.formats import open_image
+from classrep.images.formats import open_image, open_tiff
 from classrep.images.limits import admit, check_sample_bytes
 from classrep.images.picture import ORIENTATION_TAG, PHOTOMETRIC_TAG, Picture, loaded
 from classrep.images.raw import is_raw_tiff, load_raw
@@ -39,7 +38,7 @@ def load_tiff(data: bytes, reading: Reading) -> Picture | Samples:
             if _pillow_reads_whole(image):
                 admit(*image.size)
                 return loaded(image)
-    with tifffile.TiffFile(io.BytesIO(data)) as file:
+    with open_tiff(data) as file:
         if not file.pages:
             raise ImageError("the TIFF is truncated or has no pages; copy or export it again")
         pages = _channel_pages(file) if reading.version > 1 else [file.pages.first]
@@ -48,7 +47,7 @@ def load_tiff(data: bytes, reading: Reading) -> Picture | Samples:
 
 def _needs_tifffile(data: bytes) -> bool:
     """Whether Pillow would go wrong: it wraps signed bytes, knows no channels or bands, and warns of large images."""
-    with tifffile.TiffFile(io.BytesIO(data)) as file:
+    with open_tiff(data) as file:
         if not file.pages:
             return True
         page = file.pages.first

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -58,7 +59,9 @@ def holds_image(cell: object) -> bool:
 
 def flag_of(cell: object) -> bool | None:
     """Read yes or no, as spreadsheets and programs write them. Anything else gives None."""
-    return _FLAGS.get(re.sub(r"[.,]0+$", "", text_of(cell).lower()))
+    text = unicodedata.normalize("NFKC", text_of(cell)).lower()
+    # NumPy's `savetxt` writes 1 as 1.000000000000000000e+00.
+    return _FLAGS.get(re.sub(r"(?<=\d)([.,]0*)?(e[+-]?0+)?$", "", text))
 
 
 def label_of(cell: object, names: Sequence[str] | None) -> str | None:
@@ -108,7 +111,7 @@ def _number(text: str) -> float:
         raise ClassrepError(
             f"the box value {text} is ambiguous. Write {text.replace(',', '')} or {text.replace(',', '.')}."
         )
-    digits = text.removeprefix("'").replace("\u2212", "-")
+    digits = unicodedata.normalize("NFKC", text).removeprefix("'").replace("\u2212", "-")
     if grouped := _THOUSANDS.fullmatch(digits):
         digits = digits.replace(grouped[1] or grouped[2], "")
     try:
@@ -116,5 +119,6 @@ def _number(text: str) -> float:
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
-        raise ClassrepError(f"the box value {text!r} isn't a number. Give all four in pixels, or none.")
+        value = f"the box value {text!r}" if text else "a missing box value"
+        raise ClassrepError(f"{value} isn't a number. Give all four in pixels, or none.")
     return number

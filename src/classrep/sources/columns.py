@@ -150,12 +150,12 @@ def _path_column(header: _Header, rows: list[Sequence[object]]) -> int:
 
 
 def _one_hot_columns(header: _Header, rows: list[Sequence[object]], taken: set[int | None]) -> tuple[int, ...]:
-    """Find two or more columns that hold nothing but 0, 1 and blanks."""
+    """Find two or more columns that hold 0, 1 and blanks. A few other cells are slips, for their rows to report."""
 
     def is_class(index: int) -> bool:
         cells = (row[index] for row in rows if index < len(row))
-        flags = {flag_of(cell) for cell in cells if text_of(cell) not in ("", header.names[index])}
-        return bool(flags) and None not in flags
+        flags = [flag_of(cell) for cell in cells if text_of(cell) not in ("", header.names[index])]
+        return bool(flags) and 4 * flags.count(None) <= len(flags)
 
     found = [i for i, key in enumerate(header.keys) if i not in taken and key not in _BOOKKEEPING and is_class(i)]
     return tuple(found) if len(found) > 1 else ()

@@ -111,7 +111,12 @@ def _source(cell: Any) -> Any:
 def _label(cells: list[Any], table: Table, columns: Columns) -> str | None:
     if columns.label is not None:
         return label_of(cells[columns.label], table.class_names.get(table.header[columns.label]))
-    marked = [class_name(table.header[index]) for index in columns.one_hot if flag_of(cells[index])]
+    marked = []
+    for index in columns.one_hot:
+        if (flag := flag_of(cells[index])) is None:
+            raise ClassrepError(f"the column {table.header[index]} holds {text_of(cells[index])!r}. Write 1 or 0.")
+        if flag:
+            marked.append(class_name(table.header[index]))
     if len(marked) > 1:
         raise ClassrepError(f"the row is marked as both {marked[0]} and {marked[1]}. Mark one class for each image.")
     return marked[0] if marked else None

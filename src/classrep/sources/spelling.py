@@ -27,7 +27,7 @@ def with_one_spelling(items: list[Item], table: str) -> list[Item]:
     counts = Counter(item.label for item in items if item.label is not None)
     names: dict[str, str] = {}
     for twins in twins_among(counts):
-        usual = max(twins, key=counts.__getitem__)
+        usual = max(twins, key=lambda twin: (counts[twin], twin))
         logger.warning("%s spells one class as %s. All are read as %r.", table, " and ".join(map(repr, twins)), usual)
         names |= dict.fromkeys(twins, usual)
     return _renamed(items, names)

@@ -114,9 +114,12 @@ def _workbook(path: str, data: Data) -> Table:
     content = read_bytes(path)
     try:
         _check_unpacked_size(content, path)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in shown}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in shown
+        }
     except PasswordError:
         raise ClassrepError(f"{path} has a password. Save a copy without one.") from None
     except (CalamineError, zipfile.BadZipFile):

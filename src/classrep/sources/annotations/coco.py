@@ -11,6 +11,7 @@ from classrep.errors import ClassrepError
 from classrep.images.item import Box
 from classrep.sources import tree
 from classrep.sources.annotations.boxes import Annotated, declared_size, numbers
+from classrep.sources.cells import flag_of
 from classrep.sources.data import Data
 from classrep.sources.documents import NotATable, read_json
 from classrep.sources.labels import class_name
@@ -56,7 +57,7 @@ def read_coco(path: str, document: dict[str, Any], data: Data) -> list[Annotated
                     raise ClassrepError(
                         f"an annotation has the {key} {note[key]}, which isn't listed. Export it again."
                     )
-            if not note.get("iscrowd"):
+            if not flag_of(note.get("iscrowd")):
                 boxes[str(note["image_id"])].append((names[str(note["category_id"])], _corners(note.get("bbox"))))
         locator = Locator(path, data, (image["file_name"] for image in images.values()), folder=folder)
         return [
