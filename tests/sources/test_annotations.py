@@ -117,3 +117,10 @@ def test_boxes_drawn_on_another_shape_are_not_guessed_at():
 def test_a_bad_coco_entry_is_named(note, message):
     with pytest.raises(ClassrepError, match=message):
         labelled(coco([note]))
+
+
+def test_classifying_a_folder_passes_over_no_image():
+    photo("1.jpg")
+    photo("2.jpg")
+    coco([{"bbox": [5, 5, 20, 20]}])
+    assert [(item.path, item.box) for item in unlabelled(["."])] == [("./1.jpg", (5, 5, 25, 25)), ("./2.jpg", None)]

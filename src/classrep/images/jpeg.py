@@ -122,7 +122,7 @@ def _completed(data: bytes, frame: Frame) -> bytes | None:
     and is whole only if neither of them shows in the picture.
     """
     if data.endswith(_PADDING):
-        data = data.rstrip(b"\0") + b"\0"
+        data = data.rstrip(b"\0")
     data = data.removesuffix(b"\xff")
     if not _has_every_scan(data, frame):
         return None

@@ -13,7 +13,7 @@ from classrep.sources.annotations.coco import coco_files, read_coco
 from classrep.sources.annotations.voc import read_voc, voc_files
 from classrep.sources.annotations.yolo import Layout, read_yolo, yolo_layout
 from classrep.sources.data import Data
-from classrep.sources.names import some, training_split
+from classrep.sources.names import is_candidate, some, training_split
 
 
 def boxes_in_folder(folder: str, data: Data, *, need_labels: bool) -> list[Item] | None:
@@ -33,13 +33,24 @@ def boxes_in_folder(folder: str, data: Data, *, need_labels: bool) -> list[Item]
         images = read_coco(*documents.popitem(), data)
     else:
         return None
-    return boxes_of(images, folder, need_labels=need_labels)
+    return boxes_of(images if need_labels else [*images, *_unlisted(images)], folder, need_labels=need_labels)
 
 
 def boxes_of(images: list[Annotated], source: str, *, need_labels: bool) -> list[Item]:
     if items := list(items_of_annotated(images, need_labels=need_labels)):
         return items
     raise ClassrepError(f"{source} has no image with a box. Check that annotations and images have the same names.")
+
+
+def _unlisted(images: list[Annotated]) -> list[Annotated]:
+    """Give the images that lie beside the annotated ones, so that classifying a folder passes over none of them."""
+    listed = {os.path.split(image.path) for image in images}
+    return [
+        Annotated(os.path.join(folder, name), [])
+        for folder in sorted({folder for folder, _ in listed})
+        for name in tree.listing_or_empty(folder).without_sidecars().files
+        if is_candidate(name) and (folder, name) not in listed
+    ]
 
 
 def _check_one_split(layout: Layout, need_labels: bool) -> None:
