@@ -29,8 +29,8 @@ def add_block(op: Builder, value: str, tap: Tap) -> str:
 
 
 def pooled(features: np.ndarray, taps: Sequence[Tap]) -> np.ndarray:
-    """Give (n, width) features in fp32, with the pooling that was left for class means and queries (CRL IV-D.3)."""
-    features = features.astype(np.float32, copy=False)
+    """Give (n, width) features in fp32 or better, with the pooling left for class means and queries (CRL IV-D.3)."""
+    features = features.astype(np.result_type(features, np.float32), copy=False)
     if not any(tap.pools_late for tap in taps):
         return features
     columns = spans(tap.width for tap in taps)

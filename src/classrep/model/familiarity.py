@@ -54,7 +54,7 @@ class Familiarity:
     def fit(cls, held: HeldOut, match: Match, class_count: int, lead_weight: float) -> tuple[Familiarity, np.ndarray]:
         """Also give each query's best typicality, by standards that were set without it."""
         closeness = _closeness(match, is_distance=True, lead_weight=lead_weight).astype(np.float64)
-        # Strays and images that went to another class, wrongly labelled ones among them, don't set their class's standard.
+        # Strays and images that went to another class, as wrongly labelled ones do, don't set a class's standard.
         counted = is_right(match.scores) & ~held.is_stray
         counted = counted if counted.sum() >= 3 else np.ones_like(counted)
         (levels, spreads), (own_level, own_spread) = _standards(closeness[:, 0], held.labels, counted, class_count)

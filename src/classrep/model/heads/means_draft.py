@@ -81,7 +81,7 @@ class MeansDraft(Draft):
         sample_means = pooled(self._sample_sums / self._sample_counts.clip(min=1e-3)[:, None], self._taps)
         self._sample_means = whiten(sample_means, self._factor)
         counts = [each.count for each in table.classes] - table.total_by_class(1 - self._weights)
-        return pooled(sums / counts[:, None], self._taps), counts.astype(np.float32)
+        return pooled(sums / counts[:, None], self._taps).astype(np.float32), counts.astype(np.float32)
 
     def _is_centred(self, means: np.ndarray) -> bool:
         return bool(self._ridge) and len(means) > 1
