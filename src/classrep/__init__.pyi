@@ -7,8 +7,11 @@ from .estimator import RepresentativeClassifier as RepresentativeClassifier
 from .export import export_onnx as export_onnx
 from .features.presets import feature_space as feature_space
 from .features.settings import Settings as Settings
+from .image_estimators import ImageClassifier as ImageClassifier
+from .image_estimators import ImageFeatures as ImageFeatures
 from .images.item import Item as Item
 from .model.answers import Prediction as Prediction
+from .sources.data import Data as Data
 from .tour import demo as demo
 
 __version__: str

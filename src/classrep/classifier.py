@@ -20,7 +20,7 @@ from classrep.features.embedder import Embedder
 from classrep.features.presets import BackboneChoice, default_head, feature_space
 from classrep.features.settings import Settings
 from classrep.features.space import FeatureSpace
-from classrep.files import PathLike, locked
+from classrep.files import PathLike, check_output, locked
 from classrep.judging import evaluate
 from classrep.model.answers import OwnLabel, Prediction, Question
 from classrep.model.bank import Bank
@@ -33,15 +33,19 @@ from classrep.model.heads import recipe_of
 from classrep.model.model import Model
 from classrep.predicting import Predictor
 from classrep.sources.arguments import Images, items_of, labelled_items
+from classrep.sources.data import Data
 from classrep.sources.labels import class_name, plain_label
 
 
 class Classifier:
     """An image classifier made of one representative for each class.
 
-    Images are paths (of images, folders or manifests), bytes, PIL images or arrays. A call that fails
-    leaves the model as it was. Any number of threads may predict at once; to change a model
-    meanwhile, change a `copy`.
+    Images are paths (of images, folders, tables, annotations, archives or video), objects in memory, or any of those
+    in a `Data`. A call that fails leaves the model as it was. Any number of threads may predict at once; to change a
+    model meanwhile, change a `copy`.
+
+    `white_level` is the value shown as white in images of more than 8 bits; by default the first such images that the
+    model learns settle it. `bands` names up to three bands of a multi-band image, counted from 1.
     """
 
     def __init__(
@@ -53,15 +57,20 @@ class Classifier:
         pool: str | None = None,
         window: int | None = None,
         head: str | None = None,
+        white_level: float | None = None,
+        bands: Sequence[int] | None = None,
         settings: Settings | None = None,
     ) -> None:
         settings, head = settings or Settings(), head or default_head(backbone)
         recipe_of(head)
         space = feature_space(backbone, size=size, layer=layer, pool=pool, window=window, weights=settings.weights)
+        space = space.with_choices(white_level=white_level, bands=bands)
         self._start(Editable(space, head, {}, Bank(space.width)), Embedder(space, settings))
 
     def _start(self, contents: Contents, embedder: Embedder) -> None:
         self._contents, self._embedder, self._last_change = contents, embedder, Change()
+        # Without the levels that later images settle, so that `fit` can start afresh.
+        self._first_space = contents.space
         # The checksum that each file had when this model last read or wrote it.
         self._checksums: dict[Path, str] = {}
         self._format_version = FORMAT_VERSION
@@ -77,7 +86,7 @@ class Classifier:
     @classmethod
     def from_folder(
         cls,
-        data: PathLike,
+        data: PathLike | Data,
         *,
         backbone: BackboneChoice = "default",
         size: int | None = None,
@@ -85,10 +94,22 @@ class Classifier:
         pool: str | None = None,
         window: int | None = None,
         head: str | None = None,
+        white_level: float | None = None,
+        bands: Sequence[int] | None = None,
         settings: Settings | None = None,
     ) -> Classifier:
-        """Fit a folder of class folders, or a CSV manifest."""
-        return cls(backbone, size=size, layer=layer, pool=pool, window=window, head=head, settings=settings).fit(data)
+        """Fit a folder of class folders, or any other source that has labels."""
+        return cls(
+            backbone,
+            size=size,
+            layer=layer,
+            pool=pool,
+            window=window,
+            head=head,
+            white_level=white_level,
+            bands=bands,
+            settings=settings,
+        ).fit(data)
 
     @classmethod
     def load(cls, path: PathLike, *, settings: Settings | None = None, editable: bool = True) -> Classifier:
@@ -104,6 +125,7 @@ class Classifier:
         """Load a model, and save any change when the block ends well. Other editors wait, so no change is lost."""
         if not Path(path).is_file():
             cls.load(path)  # Gives the cause, before a lock file is made for nothing.
+        check_output(path, force=True)
         with locked(path):
             model = cls.load(path, settings=settings)
             loaded = model.contents
@@ -129,7 +151,7 @@ class Classifier:
         """Give a copy that computes its features with another embedder of this space, such as one already loaded."""
         self.space.require_same(embedder.space)
         model = self.copy()
-        model._embedder = embedder
+        model._embedder = embedder.with_reading(self.space.reading)
         return model
 
     def with_bank(self, bank: Bank) -> Classifier:
@@ -183,9 +205,10 @@ class Classifier:
         Images of one group (a patient, a site) are held out together in calibration.
         `last_change` lists the images that were skipped.
         """
-        fresh = self.with_bank(Bank(self.space.width))
+        blank = self.contents.with_bank(Bank(self.space.width)).in_space(self._first_space)
+        fresh = Classifier.of(blank, self.embedder.with_reading(blank.space.reading))
         change = fresh.add(images, labels, groups=groups)
-        self._contents, self._last_change = fresh.contents, change
+        self._contents, self._embedder, self._last_change = fresh.contents, fresh.embedder, change
         return self
 
     def add(
@@ -204,14 +227,16 @@ class Classifier:
         labels = labels if labels is None or isinstance(labels, str) else list(labels)
         items, skipped = labelled_items(images, labels, label=label, groups=groups), list[Skipped]()
         refuse_twins((str(item.label) for item in items), self.bank.classes)
-        bank, change = add_images(self.bank, self.embedder.labelled(items, skipped), move=move)
+        embedder = self.embedder.settled(items)
+        bank, change = add_images(self.bank, embedder.labelled(items, skipped), move=move)
         given = labels if isinstance(labels, list) else [label]
-        return self._change(bank, replace(change, skipped=tuple(skipped)), _own_labels(given))
+        return self._change(bank, replace(change, skipped=tuple(skipped)), _own_labels(given), embedder.space)
 
-    def absorb(self, results: Sequence[Embedded], *, move: bool = False) -> Change:
-        """Add labelled images that are already embedded."""
+    def absorb(self, results: Sequence[Embedded], space: FeatureSpace, *, move: bool = False) -> Change:
+        """Add labelled images that are already embedded in `space`, which may have levels that this model lacks."""
+        joined = self.space.joined(space)
         refuse_twins((str(result.item.label) for result in results), self.bank.classes)
-        return self._change(*add_images(self.bank, results, move=move))
+        return self._change(*add_images(self.bank, results, move=move), space=joined)
 
     def remove(self, *labels: object, images: Images | None = None) -> Change:
         """Remove whole classes by name, or single `images` from whichever classes hold them."""
@@ -234,13 +259,13 @@ class Classifier:
 
     def merge(self, *others: Classifier) -> Classifier:
         """Take in other models of the same feature space, and give this one. Same-named classes become one."""
-        bank, own_labels = self.bank, dict[str, OwnLabel]()
+        bank, space, own_labels = self.bank, self.space, dict[str, OwnLabel]()
         for other in others:
-            self.space.require_same(other.space)
+            space = space.joined(other.space)
             refuse_twins(other.classes, bank.classes)
             bank, own_labels = bank.merge(other.bank), own_labels | dict(other.contents.own_labels)
         warn_of_contested(bank, self.bank)
-        self._change(bank, self.last_change, own_labels)
+        self._change(bank, self.last_change, own_labels, space)
         return self
 
     def predict(
@@ -332,8 +357,16 @@ class Classifier:
             self.contents.model(self.embedder.threads)
         return self.contents
 
-    def _change(self, bank: Bank, change: Change, own_labels: Mapping[str, OwnLabel] | None = None) -> Change:
-        self._contents, self._last_change = self.contents.with_bank(bank, own_labels), change
+    def _change(
+        self,
+        bank: Bank,
+        change: Change,
+        own_labels: Mapping[str, OwnLabel] | None = None,
+        space: FeatureSpace | None = None,
+    ) -> Change:
+        contents = self.contents.with_bank(bank, own_labels).in_space(space or self.space)
+        self._contents, self._last_change = contents, change
+        self._embedder = self.embedder.with_reading(contents.space.reading)
         return change
 
 

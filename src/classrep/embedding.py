@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from classrep.errors import ClassrepError
+from classrep.errors import ClassrepError, worded
 from classrep.features.embedded import Skipped, skip
 from classrep.features.embedder import Embedder
 from classrep.features.pooling import pooled
@@ -64,12 +64,22 @@ def embed(
     layer: str | Sequence[str] | None = None,
     pool: str | None = None,
     window: int | None = None,
+    white_level: float | None = None,
+    bands: Sequence[int] | None = None,
     settings: Settings | None = None,
 ) -> Embeddings:
-    """Give the features of images, folders or manifests, from every look."""
+    """Give the features of images, from every look.
+
+    Deep images are all scaled alike, as `fit` would scale them; with a model's space as `backbone`, as it does.
+    """
     settings = settings or Settings()
     space = feature_space(backbone, size=size, layer=layer, pool=pool, window=window, weights=settings.weights)
-    return embed_with(Embedder(space, settings), images)
+    embedder = Embedder(space.with_choices(white_level=white_level, bands=bands), settings)
+    is_of_a_model = space is backbone or (isinstance(backbone, list | tuple) and space is backbone[0])
+    if is_of_a_model:
+        return embed_with(embedder, images)
+    items = list(items_of(images))
+    return embed_with(embedder.settled(items), items)
 
 
 def embed_with(embedder: Embedder, images: Images) -> Embeddings:
@@ -89,10 +99,11 @@ def embed_with(embedder: Embedder, images: Images) -> Embeddings:
 
 
 def require_space_id(space_id: str | None, space: FeatureSpace) -> None:
-    if space_id is not None and space_id != space.digest:
+    if space_id is not None and space_id not in space.accepted_digests:
+        way = worded(python="`model.embed`", command="--backbone MODEL.crl")
         raise ClassrepError(
             f"The features are of the feature space {space_id[:8]}, but this model's is {space}. "
-            "Embed the images again, with the model's own backbone."
+            f"Embed the images again with the model's own backbone and levels, through {way}."
         )
 
 

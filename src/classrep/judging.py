@@ -56,4 +56,6 @@ def _judge(
     judged = [Judged(str(result.item.label), prediction) for result, prediction in answered]
     ids = np.array([result.id for result, _ in answered], np.uint64)
     seen = int(contents.require_bank().holds(ids).sum()) if contents.has_bank else None
-    return replace(summarise(judged, contents.counts), seen_in_training=seen, skipped=skipped)
+    evaluation, items = summarise(judged, contents.counts), {id(answer): result.item for result, answer in answered}
+    mistaken = [items[id(mistake.prediction)] for mistake in evaluation.mistakes]
+    return replace(evaluation, seen_in_training=seen, skipped=skipped, mistaken_items=mistaken)

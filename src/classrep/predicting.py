@@ -35,8 +35,8 @@ class Predictor:
 
             return self.model.answer(take, len(looks), self.question)
 
-        for result, prediction in embedder.map(items, answer, live=live):
-            yield result, self._complete(prediction or Prediction(error=result.error), result.item)
+        for result, prediction in embedder.map(items, answer, live=live, dated=True):
+            yield result, self._complete(prediction or Prediction(error=result.error), result)
 
     def of_features(self, features: np.ndarray) -> list[Prediction]:
         """Answer for (n, width) features that hold every look. A row of NaN stands for an unreadable image."""
@@ -47,10 +47,13 @@ class Predictor:
     def of_embedded(self, results: Sequence[Embedded]) -> list[Prediction]:
         """Answer for readable images that have had every look."""
         found = self.model.predict(np.array([result.features for result in results]), self.question)
-        return [self._complete(prediction, result.item) for prediction, result in zip(found, results, strict=True)]
+        return [self._complete(prediction, result) for prediction, result in zip(found, results, strict=True)]
 
-    def _complete(self, prediction: Prediction, item: Item | None = None) -> Prediction:
+    def _complete(self, prediction: Prediction, result: Embedded | None = None) -> Prediction:
         own_label = prediction.label and self.own_labels.get(prediction.label, prediction.label)
-        if item is None:
+        if result is None:
             return replace(prediction, own_label=own_label)
-        return replace(prediction, own_label=own_label, path=item.path, box=item.box)
+        item = result.item
+        return replace(
+            prediction, own_label=own_label, path=item.path, box=item.box, time=item.time, taken=result.taken
+        )

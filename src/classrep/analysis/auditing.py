@@ -16,6 +16,7 @@ from classrep.features.embedder import Embedder
 from classrep.features.presets import BackboneChoice, feature_space
 from classrep.features.settings import Settings
 from classrep.images.item import Item
+from classrep.images.reading import Reading
 from classrep.model.bank import Row
 from classrep.sources.arguments import Images, items_of, labelled_items
 from classrep.threads import ordered_map
@@ -31,12 +32,17 @@ class Suspect:
 
     def to_dict(self) -> dict[str, Any]:
         box = {} if self.item.box is None else {"box": list(self.item.box)}
-        return {
-            "path": self.item.path,
-            "label": self.item.label,
-            "suggested": self.suggested,
-            "score": self.score,
-        } | box
+        time = {} if self.item.time is None else {"time": self.item.time}
+        return (
+            {
+                "path": self.item.path,
+                "label": self.item.label,
+                "suggested": self.suggested,
+                "score": self.score,
+            }
+            | box
+            | time
+        )
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,7 @@ class Audit:
     overlaps: list[Overlap]
     unjudged: int
     skipped: list[Skipped]
+    reading: Reading = field(repr=False)
 
     def corrected(self) -> list[Item]:
         """Give the readable images with the suggested labels. Copies that have no group get one."""
@@ -99,12 +106,17 @@ def audit(
     against: Images | None = None,
     backbone: BackboneChoice = "default",
     size: int | None = None,
+    white_level: float | None = None,
+    bands: Sequence[int] | None = None,
     settings: Settings | None = None,
 ) -> Audit:
-    """Audit a folder or manifest. `against` is a test set to search for copies of its images."""
+    """Audit labelled images. `against` is a test set to search for copies of its images."""
     settings, skipped = settings or Settings(), list[Skipped]()
-    embedder = Embedder(feature_space(backbone, size=size, weights=settings.weights), settings)
+    space = feature_space(backbone, size=size, weights=settings.weights)
+    space = space.with_choices(white_level=white_level, bands=bands)
     given, tests = labelled_items(data, None), [] if against is None else list(items_of(against))
+    embedder = Embedder(space, settings).settled(given)
+    reading = embedder.space.reading
     features = np.empty((len(given) + len(tests), embedder.space.width), np.float16)
     items, ids, groups = list[Item](), list[int](), list[int]()
     for results in (
@@ -119,7 +131,8 @@ def audit(
             groups.append(Row.of(result).group)
 
     content = np.array(ids, np.uint64)
-    copies = copy_sets(content, features, np.array(list(ordered_map(sketch, items, embedder.threads))))
+    sketches = ordered_map(lambda item: sketch(item, reading), items, embedder.threads)
+    copies = copy_sets(content, features, np.array(list(sketches)))
     names, labels = np.unique([str(item.label) for item in items[:count]], return_inverse=True)
     units = fold_units(np.unique(copies[:count], return_inverse=True)[1], np.array(groups[:count], np.uint64))
     verdicts = check_labels(features, labels, content[:count], units, embedder.space, embedder.threads)
@@ -139,6 +152,7 @@ def audit(
         overlaps=[Overlap((str(names[one]), str(names[other])), share) for one, other, share in verdicts.overlaps],
         unjudged=int((verdicts.best < 0).sum()),
         skipped=skipped,
+        reading=reading,
     )
 
 

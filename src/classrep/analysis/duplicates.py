@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from classrep.errors import ImageError
 from classrep.images.item import Item
 from classrep.images.original import Original
+from classrep.images.reading import Reading
 from classrep.model.algebra import lengths
 
 SKETCH, COARSE = 16, 8
@@ -21,10 +22,10 @@ NEIGHBOURS = 8
 BLOCK = 2048
 
 
-def sketch(item: Item) -> np.ndarray:
+def sketch(item: Item, reading: Reading) -> np.ndarray:
     """Give a (SKETCH, SKETCH, 3) thumbnail; a blank one if the image can no longer be read."""
     try:
-        image = Original(item.source).picture(item.box, min_side=4 * SKETCH)
+        image = Original(item.source, reading).picture(item.box, min_side=4 * SKETCH)
     except ImageError:
         return np.zeros((SKETCH, SKETCH, 3), np.uint8)
     return np.asarray(image.resize((SKETCH, SKETCH), Image.Resampling.BILINEAR))

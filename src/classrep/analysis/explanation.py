@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -16,10 +16,12 @@ from classrep.errors import ClassrepError, ImageError
 from classrep.features.pooling import pooled
 from classrep.images.item import ImageLike, Item
 from classrep.images.original import Original, View
+from classrep.images.reading import Reading
 from classrep.model.algebra import unit_rows
 from classrep.model.answers import Prediction, Question
 from classrep.model.heads.trained import TrainedHead
 from classrep.sources.arguments import Images, items_of
+from classrep.sources.data import Data
 from classrep.threads import ordered_map
 
 MASKS, MASK_CELLS, HEAT_SIDE = 240, 7, 56
@@ -55,6 +57,7 @@ class Explanation:
     heats: list[np.ndarray] = field(default_factory=list, repr=False)
     examples: list[Example] = field(default_factory=list)
     parts: list[Firing] = field(default_factory=list)
+    reading: Reading = field(default_factory=Reading, repr=False)
 
     def picture(self) -> Image.Image:
         answer, names = self.prediction, [candidate.label for candidate in self.prediction.top]
@@ -72,7 +75,7 @@ class Explanation:
             )
         nearest = [
             (
-                Original(e.item.source).picture(e.item.box, min_side=TILE),
+                Original(e.item.source, self.reading).picture(e.item.box, min_side=TILE),
                 f"a close example of\n{e.label}",
             )
             for e in self.examples
@@ -86,7 +89,7 @@ class Explanation:
         }
 
 
-def explain(model: Classifier, image: ImageLike | Item, *, data: Images | None = None) -> Explanation:
+def explain(model: Classifier, image: ImageLike | Item | Data, *, data: Images | None = None) -> Explanation:
     """Explain one image. A model holds no paths, so its nearest examples are looked for, by content, in `data`."""
     item, *more = islice(items_of(image), 2)
     if more:
@@ -94,15 +97,15 @@ def explain(model: Classifier, image: ImageLike | Item, *, data: Images | None =
     (result,) = model.embedder.stream([item])
     if result.features is None:
         raise ImageError(f"Can't read {item.path or 'the image'}: {result.error}.")
-    (prediction,) = model.predictor(Question(top=2)).of_embedded([result])
     original = Original(item.source, model.space.reading)
+    (prediction,) = model.predictor(Question(top=2)).of_embedded([replace(result, taken=original.taken())])
     picture = original.picture(item.box, min_side=2 * TILE)
     columns = [model.fitted.labels.index(candidate.label) for candidate in prediction.top]
     if (trained := TrainedHead.among(model.fitted.heads)) is not None:
         view = original.view(item.box, model.space.sizes)
         return Explanation(prediction, fitted(picture), parts=_firings(model, trained, view, result.features, columns))
     examples = [] if data is None else _examples(model, result.features, prediction, data)
-    return Explanation(prediction, fitted(picture), _heats(model, picture, columns), examples)
+    return Explanation(prediction, fitted(picture), _heats(model, picture, columns), examples, reading=original.reading)
 
 
 def _heats(model: Classifier, picture: Image.Image, columns: list[int]) -> list[np.ndarray]:
@@ -134,7 +137,7 @@ def _heats(model: Classifier, picture: Image.Image, columns: list[int]) -> list[
 def _examples(model: Classifier, features: np.ndarray, prediction: Prediction, data: Images) -> list[Example]:
     def identify(item: Item) -> tuple[int, Item]:
         try:
-            return Original(item.source).content_id(item.box), item
+            return Original(item.source, model.space.reading).content_id(item.box), item
         except ImageError:
             return 0, item
 

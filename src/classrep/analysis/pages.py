@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,11 @@ from classrep.analysis.gap import Domain, Drift, Gap
 from classrep.analysis.recognition import Assessment
 from classrep.classifier import Classifier
 from classrep.errors import ImageError
-from classrep.images.item import Box, ImageLike
+from classrep.images.item import Item
 from classrep.images.original import Original
+from classrep.images.reading import Reading
 from classrep.model.answers import CONFIDENCE, FAMILIARITY
+from classrep.sources.labels import readable
 
 THUMBNAIL = 160
 MAX_MISTAKES, MAX_FINDINGS = 48, 200
@@ -26,12 +29,10 @@ MEANINGS = {"confidence": CONFIDENCE, "familiarity": FAMILIARITY}
 SIMILARITY = "Cosine similarity of two representatives"
 
 
-def thumbnail(source: ImageLike | None, box: Box | None = None) -> str:
+def thumbnail(item: Item, reading: Reading) -> str:
     """Give a small JPEG as a data URI, or nothing for an image that is no longer to be had."""
-    if source is None:
-        return ""
     try:
-        image = Original(source).picture(box, min_side=THUMBNAIL)
+        image = Original(item.source, reading).picture(item.box, min_side=THUMBNAIL)
     except ImageError:
         return ""
     image.thumbnail((THUMBNAIL, THUMBNAIL))
@@ -49,7 +50,7 @@ def render(template: str, **values: Any) -> str:
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters["percent"] = lambda rate: "-" if rate is None else f"{rate:.1%}"
     environment.filters["number"] = lambda value: "-" if value is None else f"{value:.3f}"
-    return environment.get_template(template).render(thumbnail=thumbnail, meanings=MEANINGS, **values)
+    return readable(environment.get_template(template).render(meanings=MEANINGS, **values))
 
 
 def evaluation_page(assessment: Assessment, model: Classifier, title: str) -> str:
@@ -69,7 +70,8 @@ def evaluation_page(assessment: Assessment, model: Classifier, title: str) -> st
         title=title,
         result=result,
         target_only=assessment.target_only,
-        mistakes=result.mistakes[:MAX_MISTAKES],
+        mistakes=list(zip(result.mistakes, result.mistaken_items, strict=True))[:MAX_MISTAKES],
+        thumbnail=partial(thumbnail, reading=model.space.reading),
         matrix=plots.confusion_matrix(result),
         matrix_is_cut=not result.per_class.keys() <= set(plots.confused_classes(result)),
         figures=figures,
@@ -78,7 +80,9 @@ def evaluation_page(assessment: Assessment, model: Classifier, title: str) -> st
 
 
 def audit_page(audit: Audit, title: str) -> str:
-    return render("audit.html", title=title, audit=audit, most=MAX_FINDINGS)
+    return render(
+        "audit.html", title=title, audit=audit, most=MAX_FINDINGS, thumbnail=partial(thumbnail, reading=audit.reading)
+    )
 
 
 def gap_page(gap: Gap | Drift, title: str) -> str:

@@ -20,6 +20,8 @@ from classrep.features.presets import PAPER_LAYER, PRESETS, default_head, featur
 from classrep.features.settings import Settings
 from classrep.features.space import Backbone, FeatureSpace, Tap, Weights
 from classrep.images.item import Item
+from classrep.images.reading import Reading
+from classrep.images.settling import settle
 from classrep.model.bank import Bank, Row
 from classrep.model.derive import derive
 from classrep.sources.arguments import Images, labelled_items, subset
@@ -61,8 +63,9 @@ class Tuning:
     images: int
     margin: float
 
-    def command(self, data: str) -> str:
-        return shlex.join(["classrep", "fit", data, "-o", "model.crl", *self.choice.options])
+    def command(self, data: str, flags: Sequence[str] = ()) -> str:
+        """Give the `fit` command for the choice. `flags` are any that say how to read the data."""
+        return shlex.join(["classrep", "fit", data, "-o", "model.crl", *self.choice.options, *flags])
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -75,6 +78,8 @@ def tune(
     layers: Sequence[str] = (),
     size: int | None = None,
     max_images: int = 1000,
+    white_level: float | None = None,
+    bands: Sequence[int] | None = None,
     settings: Settings | None = None,
 ) -> Tuning:
     """Rank presets and timm networks by held-out accuracy and measured speed.
@@ -85,16 +90,17 @@ def tune(
     items = subset(labelled_items(data, None), max_images)
     if len({item.label for item in items}) < 2:
         raise ClassrepError("There is only one class, so every candidate would be right. Give two or more.")
+    reading = settle(Reading.chosen(white_level=white_level, bands=bands), items, threads=settings.threads)
     trials: list[Trial] = []
     for name in backbones or BUILT_IN + (FROM_TIMM if has_extra("torch") else ()):
         log.info("Trying %s.", name)
         if name in PRESETS:
-            space = feature_space(name, size=size)
+            space = feature_space(name, size=size).with_reading(reading)
             results = _embed(space, items, settings)
             speed = _speed(space, results, settings)
             trials.append(_trial(name, None, size, default_head(name), space, results, speed, settings))
         else:
-            results, more = _timm_trials(name, layers, size, items, settings)
+            results, more = _timm_trials(name, layers, size, items, reading, settings)
             trials += more
         items = [result.item for result in results]
     trials.sort(key=lambda trial: (-trial.accuracy, -trial.images_per_second))
@@ -106,7 +112,7 @@ def tune(
 
 
 def _timm_trials(
-    name: str, layers: Sequence[str], size: int | None, items: list[Item], settings: Settings
+    name: str, layers: Sequence[str], size: int | None, items: list[Item], reading: Reading, settings: Settings
 ) -> tuple[list[Embedded], list[Trial]]:
     require_extra("torch", f"The backbone {name!r}, which is no preset,")
     from classrep.features.tapping import check_layer, export
@@ -124,11 +130,11 @@ def _timm_trials(
     frozen = Weights.of_graph(export(source.module, layers, source.size), source.module)
     backbone = replace(source.backbone(taps), family="onnx", weights=frozen)
     stored = list(dict.fromkeys(map(_as_stored, taps)))
-    results = _embed(_only(backbone, stored), items, replace(settings, cache=False))
+    results = _embed(_only(backbone, stored, reading), items, replace(settings, cache=False))
     edges = np.cumsum([0] + [tap.width for tap in stored])
     trials, speeds = [], dict[str, float]()
     for tap in taps:
-        space, index = _only(backbone, [tap]), stored.index(_as_stored(tap))
+        space, index = _only(backbone, [tap], reading), stored.index(_as_stored(tap))
         if tap.layer not in speeds:
             speeds[tap.layer] = _speed(space, results, settings)
         own = [replace(r, features=np.asarray(r.features)[edges[index] : edges[index + 1]]) for r in results]
@@ -147,8 +153,8 @@ def _as_stored(tap: Tap) -> Tap:
     return replace(tap, pool="none", window=None) if tap.pools_late else tap
 
 
-def _only(backbone: Backbone, taps: Sequence[Tap]) -> FeatureSpace:
-    return FeatureSpace.of(replace(backbone, taps=tuple(taps)))
+def _only(backbone: Backbone, taps: Sequence[Tap], reading: Reading) -> FeatureSpace:
+    return FeatureSpace.of(replace(backbone, taps=tuple(taps)), reading=reading)
 
 
 def _embed(space: FeatureSpace, items: list[Item], settings: Settings) -> list[Embedded]:

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from classrep.cli import options as o
 from classrep.cli.findings import print_assessment, print_audit, print_explanation, print_gap, print_tuning
+from classrep.cli.outputs import refuse_one_name, spare_inputs
 from classrep.cli.reports import print_skipped
 from classrep.cli.terminal import note, print_json, say, table
 from classrep.errors import ClassrepError
@@ -30,6 +31,7 @@ def evaluate(
     pass_rate: o.PassRate = 0.95,
     force: o.Force = False,
     *,
+    layout: o.Layout,
     run: o.Run,
 ) -> None:
     """Measure a model on labelled images."""
@@ -39,7 +41,8 @@ def evaluate(
 
     check_page(html, force)
     counts = o.numbers(shots, "--shots")
-    items = labelled(data)
+    items = labelled(layout.of(data))
+    spare_inputs(html, [model_file, with_source, data, layout.image_folder], items)
     with run.over(items) as settings:
         model = Classifier.load(model_file, settings=settings)
         source = Classifier.load(with_source) if with_source else None
@@ -67,6 +70,8 @@ def audit(
     size: o.Size = None,
     force: o.Force = False,
     *,
+    layout: o.Layout,
+    pixels: o.Pixels,
     run: o.Run,
 ) -> None:
     """Find wrong labels, outliers, copies and leaks. Your files are never changed."""
@@ -77,11 +82,20 @@ def audit(
     check_page(html, force)
     if manifest:
         check_output(manifest, force=force)
-        if manifest.exists() and Path(data).exists() and manifest.samefile(data):
-            raise ClassrepError(f"{manifest} is the manifest being audited. Give the corrected one another name.")
-    items, tests = labelled(data), list(unlabelled([against])) if against else None
+    refuse_one_name(manifest, html)
+    items, tests = labelled(layout.of(data)), list(unlabelled(layout.of(against))) if against else None
+    for output in (manifest, html):
+        spare_inputs(output, [data, against, layout.image_folder, *(backbone or ())], items + (tests or []))
     with run.over(items + (tests or [])) as settings:
-        result = auditing.audit(items, against=tests, backbone=o.backbones(backbone), size=size, settings=settings)
+        result = auditing.audit(
+            items,
+            against=tests,
+            backbone=o.backbones(backbone),
+            size=size,
+            white_level=pixels.white_level,
+            bands=pixels.band_numbers,
+            settings=settings,
+        )
     print_skipped(len(result.skipped))
     if manifest:
         write_manifest(result.corrected(), manifest)
@@ -105,15 +119,21 @@ def explain(
     as_json: o.Json = False,
     force: o.Force = False,
     *,
+    layout: o.Layout,
     run: o.Run,
 ) -> None:
     """Draw, as a PNG, what in an image led to its answer."""
     from classrep.analysis import explanation
     from classrep.classifier import Classifier
+    from classrep.sources.data import Data
+    from classrep.sources.find import unopened
 
     check_output(output, force=force)
+    items, examples = unopened(layout.of(image)), unopened(layout.of(data)) if data else []
+    spare_inputs(output, [model_file, image, data], items + examples, reads_labels=False)
     with run.over() as settings:
-        result = explanation.explain(Classifier.load(model_file, settings=settings), image, data=data)
+        model = Classifier.load(model_file, settings=settings)
+        result = explanation.explain(model, layout.of(image), data=Data(examples, every=layout.every) if data else None)
     with replacing(output) as stream:
         result.picture().save(stream, "PNG")
     if as_json:
@@ -125,26 +145,27 @@ def explain(
 
 def gap(
     source_file: Annotated[Path, Argument(metavar="SOURCE", help="A model file.")],
-    target: Annotated[
-        str, Argument(metavar="TARGET", help="Another model, or a folder or CSV of images to check for drift.")
-    ],
+    target: Annotated[str, Argument(metavar="TARGET", help="Another model, or any images to check for drift.")],
     as_json: o.Json = False,
     html: o.Html = None,
     pass_rate: o.PassRate = 0.95,
     force: o.Force = False,
     *,
+    layout: o.Layout,
     run: o.Run,
 ) -> None:
     """Measure the gap between two domains, or drift in new images."""
     from classrep.analysis.gap import Drift, Gap, domain_gap, drift
     from classrep.classifier import Classifier
+    from classrep.model.container import is_model_file
     from classrep.sources.find import unlabelled
-    from classrep.sources.names import is_manifest
 
     check_page(html, force)
     result: Gap | Drift
-    if Path(target).is_dir() or is_manifest(target):
-        items = list(unlabelled([target]))
+    is_drift = not is_model_file(target)
+    items = list(unlabelled(layout.of(target))) if is_drift else []
+    spare_inputs(html, [source_file, target, layout.image_folder], items)
+    if is_drift:
         with run.over(items) as settings:
             model = Classifier.load(source_file, settings=settings, editable=False)
             result = drift(model, items, pass_rate=pass_rate)
@@ -171,6 +192,8 @@ def tune(
     max_images: Annotated[int, Option(help="Judge on about this many images.")] = 1000,
     as_json: o.Json = False,
     *,
+    layout: o.Layout,
+    pixels: o.Pixels,
     run: o.Run,
 ) -> None:
     """Find the best network, layer and pooling for your images."""
@@ -180,12 +203,20 @@ def tune(
         raise ClassrepError("--layer names layers of one network. Name that network with --backbone.")
     with run.over() as settings:
         result = tuning.tune(
-            data, backbones=backbone or (), layers=layer or (), size=size, max_images=max_images, settings=settings
+            layout.of(data),
+            backbones=backbone or (),
+            layers=layer or (),
+            size=size,
+            max_images=max_images,
+            white_level=pixels.white_level,
+            bands=pixels.band_numbers,
+            settings=settings,
         )
+    command = result.command(data, o.flags_of(layout, pixels))
     if as_json:
-        print_json(result.to_dict() | {"command": result.command(data)})
+        print_json(result.to_dict() | {"command": command})
     else:
-        print_tuning(result, data)
+        print_tuning(result, command)
 
 
 def layers(

@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from classrep.cli import options as o
+from classrep.cli.outputs import is_same_file, spare_inputs
 from classrep.cli.reports import print_change, print_outlook
 from classrep.cli.terminal import say
 from classrep.errors import ClassrepError
@@ -28,6 +29,8 @@ def fit(
     force: o.Force = False,
     spark: o.Spark = None,
     *,
+    layout: o.Layout,
+    pixels: o.Pixels,
     run: o.Run,
 ) -> None:
     """Build a model from labelled images."""
@@ -35,17 +38,26 @@ def fit(
     from classrep.sources.find import labelled
 
     check_output(output, force=force)
-    items = [] if spark else labelled(data)
+    items = [] if spark else labelled(layout.of(data))
+    spare_inputs(output, [data, layout.image_folder, *(backbone or ())], items)
     with run.over(items) as settings:
         model = Classifier(
-            o.backbones(backbone), size=size, layer=layer, pool=pool, window=window, head=head, settings=settings
+            o.backbones(backbone),
+            size=size,
+            layer=layer,
+            pool=pool,
+            window=window,
+            head=head,
+            white_level=pixels.white_level,
+            bands=pixels.band_numbers,
+            settings=settings,
         )
         if items:
             model.fit(items)
     if spark:
         from classrep.cli.cluster import fit_on
 
-        model = fit_on(spark, data, model)
+        model = fit_on(spark, layout.of(data), model)
     model.save(output, overwrite=force)
     print_change(model.last_change)
     print_outlook(output, model.info(), classes=1 < len(model.classes) <= MAX_TABLED)
@@ -55,25 +67,31 @@ def add(
     model_file: o.Model,
     data: Annotated[
         list[str],
-        Argument(metavar="DATA...", help="Class folders' parent or a CSV; with --label, any images."),
+        Argument(metavar="DATA...", help="Class folders' parent, a table or annotations; with --label, any images."),
     ],
     label: Annotated[str | None, Option(metavar="NAME", help="Put all the images in this class.")] = None,
-    move: Annotated[bool, Option("--move", help="Correct these images: take them out of other classes.")] = False,
+    move: Annotated[
+        bool, Option("--move", help="Correct these images: take them out of other classes. Keeps a backup.")
+    ] = False,
     *,
+    layout: o.Layout,
     run: o.Run,
 ) -> None:
     """Add classes or images to a model."""
     from classrep.classifier import Classifier
     from classrep.sources.find import labelled
 
-    items = [item for source in data for item in labelled(source, label=label)]
+    items = [item for source in data for item in labelled(layout.of(source), label=label)]
     with (
         run.over(items) as settings,
         Classifier.edit(model_file, settings=settings) as model,
     ):
         change = model.add(items, move=move)
+        backup = back_up(model_file) if change.removed else None
     print_change(change, moving=move)
     print_outlook(model_file, model.info())
+    if backup:
+        say(f"The model as it was is in {backup}.")
 
 
 def remove(
@@ -81,6 +99,7 @@ def remove(
     names: Annotated[list[str], Argument(metavar="CLASS... | --images PATH...", help="What to remove.")],
     images: Annotated[bool, Option("--images", help="Remove these images, rather than whole classes.")] = False,
     *,
+    layout: o.Layout,
     run: o.Run,
 ) -> None:
     """Remove classes or images from a model, keeping a backup of it."""
@@ -90,7 +109,7 @@ def remove(
         run.over() as settings,
         Classifier.edit(model_file, settings=settings) as model,
     ):
-        change = model.remove(images=names) if images else model.remove(*names)
+        change = model.remove(images=layout.of(names)) if images else model.remove(*names)
         if not model.classes:
             raise ClassrepError("That would leave the model with no class. Delete the file instead.")
         backup = back_up(model_file)
@@ -138,5 +157,9 @@ def merge(
                 raise ClassrepError(f"Can't merge {path} with {models[0]}. {error}") from None
             if head is None and other.head != merged.head:
                 raise ClassrepError(f"{models[0]} has the {first.head} head and {path} has not. Choose with --head.")
+        # Classes that have become one can't be parted again.
+        backup = back_up(output) if any(is_same_file(output, path) for path in models) else None
         merged.save(output, overwrite=force)
     print_outlook(output, merged.info())
+    if backup:
+        say(f"The model as it was is in {backup}.")

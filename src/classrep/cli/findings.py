@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from classrep.cli.predictions import print_predictions
+from classrep.cli.predictions import Shape, print_predictions
 from classrep.cli.reports import LISTED, print_evaluation
 from classrep.cli.terminal import counted, percent, say, table
 
@@ -57,7 +57,7 @@ def print_audit(audit: Mapping[str, Any]) -> None:
 
 
 def print_explanation(explanation: Explanation) -> None:
-    print_predictions([explanation.prediction], "table", len(explanation.prediction.top))
+    print_predictions([explanation.prediction], Shape(top=len(explanation.prediction.top)))
     if explanation.parts:
         say()
         rows = ([p.name, f"{p.peak:.2f}", f"{p.x:.0%}, {p.y:.0%}", f"{p.credit:+.2f}"] for p in explanation.parts)
@@ -95,7 +95,7 @@ def print_gap(gap: Mapping[str, Any]) -> None:
     table(["least distinct target classes", "group similarity", "expected accuracy"], rows)
 
 
-def print_tuning(tuning: Tuning, data: str) -> None:
+def print_tuning(tuning: Tuning, command: str) -> None:
     rows = (
         [
             trial.backbone,
@@ -113,4 +113,4 @@ def print_tuning(tuning: Tuning, data: str) -> None:
     say(f"Accuracy is from held-out folds of {counted(tuning.images, 'image')}; the best of many runs a little high.")
     say(f"The quickest within {100 * tuning.margin:.1f} points of the best:")
     say()
-    say(tuning.command(data))
+    say(command)

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from classrep.cli import options as o
+from classrep.cli.outputs import is_same_file, spare_inputs
 from classrep.cli.parts import Budget, Count, ImagesOption, Layers, Seed, Steps, print_parts
 from classrep.cli.reports import print_outlook
 from classrep.cli.terminal import say
 from classrep.errors import ClassrepError
-from classrep.files import check_output
+from classrep.files import PathLike, check_output
 
 if TYPE_CHECKING:
     from classrep.classifier import Classifier
@@ -43,6 +44,10 @@ class Borrowing:
     mode: Annotated[str, Option(help="auto shares layers between parts of one source; seq keeps all apart.")] = "auto"
     seed: Seed = 0
 
+    @property
+    def inputs(self) -> list[PathLike | None]:
+        return [self.donors, *(self.library or ()), *(self.images or ())]
+
     def recipe(self) -> Recipe:
         from classrep.parts import Recipe
         from classrep.parts.composition import check_mode
@@ -50,7 +55,7 @@ class Borrowing:
         check_mode(self.mode)
         return Recipe(budget=self.budget, steps=self.steps, seed=self.seed)
 
-    def parts(self, items: Sequence[Item], settings: Settings, *, force: bool) -> list[Part]:
+    def parts(self, items: Sequence[Item], layout: o.Layout, settings: Settings, *, force: bool) -> list[Part]:
         from classrep.parts import Source, borrow_parts, load_library, save_library
         from classrep.parts.source import DEFAULT_SOURCE
 
@@ -59,15 +64,19 @@ class Borrowing:
             return parts
         if self.keep and not force and any(self.keep.glob("*.part")):
             raise ClassrepError(f"{self.keep} already holds parts. Choose another folder, or pass --force.")
+        if self.keep and any(
+            is_same_file(self.keep, path if path.is_dir() else path.parent) for path in self.library or ()
+        ):
+            raise ClassrepError(f"{self.keep} holds parts that are being read, and could lose them. Choose another.")
         borrowed = borrow_parts(
-            self.donors,
+            layout.of(self.donors),
             items,
             sources=[
                 Source(name, size=self.size, weights=settings.weights) for name in self.source or [DEFAULT_SOURCE]
             ],
             layers=self.layer or (),
             neurons=self.count,
-            unlabelled=self.images or (),
+            unlabelled=layout.of(self.images or ()),
             recipe=self.recipe(),
             settings=settings,
         )
@@ -76,15 +85,18 @@ class Borrowing:
         return parts + borrowed
 
 
-def learn(data: o.Data, output: o.Output, force: o.Force = False, *, borrowing: Borrowing, run: o.Run) -> None:
+def learn(
+    data: o.Data, output: o.Output, force: o.Force = False, *, borrowing: Borrowing, layout: o.Layout, run: o.Run
+) -> None:
     """Learn the classes of DATA as a small network made of parts."""
     check_output(output, force=force)
     from classrep import parts as dpe
     from classrep.sources.find import labelled
 
-    items, recipe = labelled(data), borrowing.recipe()
+    items, recipe = labelled(layout.of(data)), borrowing.recipe()
+    spare_inputs(output, [data, *borrowing.inputs], items)
     with run.over() as settings:
-        parts = borrowing.parts(items, settings, force=force)
+        parts = borrowing.parts(items, layout, settings, force=force)
         model = dpe.learn(items, parts, mode=borrowing.mode, recipe=recipe, settings=settings)
     _finish(model, parts, output, force)
 
@@ -105,6 +117,7 @@ def extend(
     force: o.Force = False,
     *,
     borrowing: Borrowing,
+    layout: o.Layout,
     run: o.Run,
 ) -> None:
     """Add a class to a trained network, using parts."""
@@ -115,7 +128,8 @@ def extend(
     from classrep.sources.find import labelled
     from classrep.sources.labels import class_name
 
-    items, recipe = labelled(data), borrowing.recipe()
+    items, recipe = labelled(layout.of(data)), borrowing.recipe()
+    spare_inputs(output, [network, data, *borrowing.inputs], items)
     if arch is None and network.suffix != ".crl":
         raise ClassrepError(f"{network} isn't a .crl model. If it is a timm checkpoint, name its network with --arch.")
     if arch is None:
@@ -127,7 +141,7 @@ def extend(
         raise ClassrepError("A checkpoint doesn't name its classes. Give the new one as --label, or each old --class.")
     with run.over() as settings:
         check_extension(base, items, form, settings)
-        parts = borrowing.parts(items, settings, force=force)
+        parts = borrowing.parts(items, layout, settings, force=force)
         model = dpe.extend(base, items, parts, form=form, mode=borrowing.mode, recipe=recipe, settings=settings)
     _finish(model, parts, output, force)
 

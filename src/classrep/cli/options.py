@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import asdict, dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
@@ -17,10 +17,11 @@ from classrep.extras import require_extra
 
 if TYPE_CHECKING:
     from classrep.features.settings import Settings
+    from classrep.sources import data
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
-Data = Annotated[str, Argument(metavar="DATA", help="A folder of class folders, or a CSV of path and label.")]
-Paths = Annotated[list[str], Argument(metavar="PATH...", help="Images, folders or CSV manifests.")]
+Data = Annotated[str, Argument(metavar="DATA", help="Class folders, a table, annotations, or a zip of those.")]
+Paths = Annotated[list[str], Argument(metavar="PATH...", help="Images, videos, folders, tables or zip archives.")]
 Output = Annotated[Path, Option("--output", "-o", help="The file to write.")]
 Force = Annotated[bool, Option("--force", help="Replace the output file if it exists.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -67,6 +68,46 @@ class Run:
 
         with progress_bar(len(images) or None) as advance:
             yield Settings(self.threads, not self.no_cache, self.device, self.weights, self.strict, advance)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The options of every command that takes DATA or PATH, which say how to find the images in it."""
+
+    path_column: Annotated[str | None, Option(metavar="NAME", help="The table's column of images.")] = None
+    label_column: Annotated[str | None, Option(metavar="NAME", help="The table's column of labels.")] = None
+    group_column: Annotated[str | None, Option(metavar="NAME", help="The table's column of groups.")] = None
+    image_folder: Annotated[
+        str | None, Option(metavar="DIR", help="Where the images of a table or of annotations are.")
+    ] = None
+    every: Annotated[float, Option(metavar="SECONDS", help="The time between a video's frames; 0 takes all.")] = 1.0
+
+    def of(self, source: str | Sequence[str]) -> data.Data:
+        from classrep.sources import data
+
+        return data.Data(source, **asdict(self))
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """The options of every command that makes a feature space, which say how it reads images."""
+
+    white_level: Annotated[
+        float | None, Option(metavar="VALUE", help="The value shown as white in images of more than 8 bits.")
+    ] = None
+    bands: Annotated[
+        str | None, Option(metavar="N,N,N", help="The bands to show as red, green and blue, counted from 1.")
+    ] = None
+
+    @property
+    def band_numbers(self) -> list[int] | None:
+        return None if self.bands is None else numbers(self.bands, "--bands")
+
+
+def flags_of(*groups: Layout | Pixels) -> list[str]:
+    """Give the words that repeat these options on another command line."""
+    given = ((field, getattr(group, field.name)) for group in groups for field in fields(group))
+    return [f"--{field.name.replace('_', '-')}={value}" for field, value in given if value != field.default]
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

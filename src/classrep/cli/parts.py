@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from classrep.cli import options as o
+from classrep.cli.outputs import spare_inputs
 from classrep.cli.terminal import counted, print_json, say, table
 from classrep.errors import ClassrepError
 from classrep.files import check_output, replacing
@@ -41,10 +42,12 @@ def find(
     as_json: o.Json = False,
     force: o.Force = False,
     *,
+    layout: o.Layout,
     run: o.Run,
 ) -> None:
     """Rank the neurons that act as parts of donor classes, and write them to a JSON file."""
     check_output(output, force=force)
+    spare_inputs(output, [donors, others, layout.image_folder], reads_labels=False)
     from classrep.parts import Pick, Source, find_parts
     from classrep.parts.extraction import whole_parts
     from classrep.parts.picks import Picks
@@ -64,7 +67,12 @@ def find(
     else:
         with run.over() as settings:
             picks = find_parts(
-                network, donors, others=others or (), layers=layer or (), neurons=count, settings=settings
+                network,
+                layout.of(donors),
+                others=layout.of(others or ()),
+                layers=layer or (),
+                neurons=count,
+                settings=settings,
             )
     Picks(network.origin.name, network.origin.size, donors, picks).save(output)
     if as_json:
@@ -83,6 +91,7 @@ def show(
     images: ImagesOption = None,
     force: o.Force = False,
     *,
+    layout: o.Layout,
     run: o.Run,
 ) -> None:
     """Write a page for each part: its top patches, heat maps and tree of contributing neurons."""
@@ -99,10 +108,11 @@ def show(
         shown = whole_parts(Source(picks.source, size=picks.size, weights=run.weights), picks.parts)[1]
         images = [picks.images, *(images or ())]
     with run.over() as settings:
-        pages = part_pages(shown, images, settings=settings)
+        pages = part_pages(shown, layout.of(images), settings=settings)
     output.mkdir(parents=True, exist_ok=True)
     for name in pages:
         check_output(output / name, force=force)
+        spare_inputs(output / name, [parts])
     for name, page in pages.items():
         with replacing(output / name) as stream:
             stream.write(page.encode(errors="replace"))
@@ -120,6 +130,7 @@ def extract(
     seed: Seed = 0,
     force: o.Force = False,
     *,
+    layout: o.Layout,
     run: o.Run,
 ) -> None:
     """Cut parts out as small networks, into a library folder."""
@@ -131,7 +142,9 @@ def extract(
     library_paths((pick.name for pick in picks.parts), output, force=force)
     source = Source(picks.source, size=picks.size, weights=run.weights)
     with run.over() as settings:
-        parts = extract_parts(source, picks.parts, [picks.images, *(images or ())], recipe=recipe, settings=settings)
+        parts = extract_parts(
+            source, picks.parts, layout.of([picks.images, *(images or ())]), recipe=recipe, settings=settings
+        )
     save_library(parts, output, force=force)
     print_parts(parts)
     say(f"Wrote {counted(len(parts), 'part')} to {output}.")

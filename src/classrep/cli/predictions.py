@@ -6,26 +6,33 @@ import csv
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import TYPE_CHECKING, TextIO
 
-from classrep.cli.terminal import note, percent, table
+from classrep.cli.terminal import SIZING_ROWS, note, percent, table
 
 if TYPE_CHECKING:
     from classrep.model.answers import Prediction
 
 
-def print_predictions(
-    predictions: Iterable[Prediction],
-    style: str,
-    top: int = 1,
-    boxes: bool = False,
-    ranked: bool = False,
-    key: bool = True,
-) -> tuple[int, int]:
-    """Print rows of `top` classes each, and give the numbers of images and of unreadable ones.
+@dataclass(frozen=True)
+class Shape:
+    """A format and its columns: `top` classes, any boxes' edges, any frames' times, and a ranking's likeness.
 
     With `key`, a table is followed by a sentence on each of its scales.
     """
+
+    style: str = "table"
+    top: int = 1
+    boxes: bool = False
+    times: bool = False
+    ranked: bool = False
+    key: bool = True
+
+
+def print_predictions(predictions: Iterable[Prediction], shape: Shape, stream: TextIO | None = None) -> tuple[int, int]:
+    """Print rows, and give the numbers of images and of unreadable ones. CSV and JSON can go to another `stream`."""
     count = failures = 0
 
     def watched() -> Iterator[Prediction]:
@@ -34,29 +41,45 @@ def print_predictions(
             count += 1
             if prediction.error is not None:
                 failures += 1
-                note(f"Skipped {prediction.path}: {prediction.error}.")
+                note(f"Skipped {_image_name(prediction)}: {prediction.error}.")
             yield prediction
 
-    if style == "jsonl":
+    if shape.style == "jsonl":
         for prediction in watched():
-            print(json.dumps(prediction.to_dict()))
-    elif style == "csv":
-        _print_csv(watched(), top, boxes, ranked)
+            print(json.dumps(prediction.to_dict()), file=stream)
+    elif shape.style == "csv":
+        _print_csv(watched(), shape, stream or sys.stdout)
     else:
-        header = ["image", "answer", *(["next"] if top > 1 else []), "confidence"]
-        rows = (_table_row(p, top) + ranked * [percent(p.likeness)] for p in watched())
-        table(header + ranked * ["likeness"], rows, left=len(header) - 1)
-        if key:
-            from classrep.model.answers import CONFIDENCE, LIKENESS
-
-            note(f"Confidence is {CONFIDENCE}." + ranked * f" Likeness is {LIKENESS}.")
+        _print_table(watched(), shape)
     return count, failures
 
 
-def _table_row(prediction: Prediction, top: int) -> list[str]:
-    image = str(prediction.path)
+def _print_table(predictions: Iterator[Prediction], shape: Shape) -> None:
+    from classrep.model.answers import CONFIDENCE, LIKENESS
+
+    first = list(islice(predictions, SIZING_ROWS))
+    header = ["image", "answer", *(["next"] if shape.top > 1 else []), "confidence"]
+    # It comes last and has a heading only if it is used, so images with no capture time show no trace of it.
+    last = "taken" if any(each.taken for each in first) else ""
+    rows = (
+        [*_table_row(each, shape.top), *shape.ranked * [percent(each.likeness)], each.taken or ""]
+        for each in chain(first, predictions)
+    )
+    table([*header, *shape.ranked * ["likeness"], last], rows, left=len(header) - 1)
+    if shape.key:
+        note(f"Confidence is {CONFIDENCE}." + shape.ranked * f" Likeness is {LIKENESS}.")
+
+
+def _image_name(prediction: Prediction) -> str:
+    name = str(prediction.path)
+    if prediction.time is not None:
+        name += f" at {prediction.time:.3f} s"
     if prediction.box is not None:
-        image += f" [{', '.join(f'{edge:g}' for edge in prediction.box)}]"
+        name += f" [{', '.join(f'{edge:g}' for edge in prediction.box)}]"
+    return name
+
+
+def _table_row(prediction: Prediction, top: int) -> list[str]:
     if prediction.error is not None:
         answer, confidence = "(unreadable)", None
     elif prediction.unknown:
@@ -67,11 +90,12 @@ def _table_row(prediction: Prediction, top: int) -> list[str]:
         other.label if confidence is None else f"{other.label} {percent(other.confidence)}"
         for other in prediction.top[1:]
     )
-    return [image, answer, *([others] if top > 1 else []), percent(confidence)]
+    return [_image_name(prediction), answer, *([others] if top > 1 else []), percent(confidence)]
 
 
-def _print_csv(predictions: Iterable[Prediction], top: int, boxes: bool, ranked: bool) -> None:
+def _print_csv(predictions: Iterable[Prediction], shape: Shape, stream: TextIO) -> None:
     from classrep.model.answers import ANSWER_FIELDS
+    from classrep.sources.labels import readable
     from classrep.sources.manifest import csv_cell
 
     def cell(value: object) -> object:
@@ -79,15 +103,16 @@ def _print_csv(predictions: Iterable[Prediction], top: int, boxes: bool, ranked:
             return str(value).lower()
         if isinstance(value, float):
             return f"{value:.6f}"
-        return csv_cell(value) if isinstance(value, str) else value
+        return csv_cell(readable(value)) if isinstance(value, str) else value
 
-    names = ["path", *(field.name for field in ANSWER_FIELDS if field.in_csv), *ranked * ["likeness"]]
-    ranks = [f"{name}_{rank}" for rank in range(2, top + 1) for name in ("label", "confidence")]
-    edges = ["left", "top", "right", "bottom"] if boxes else []
-    writer = csv.DictWriter(sys.stdout, [*names, *ranks, *edges, "error"], lineterminator="\n")
+    names = ["path", *(field.name for field in ANSWER_FIELDS if field.in_csv), *shape.ranked * ["likeness"]]
+    ranks = [f"{name}_{rank}" for rank in range(2, shape.top + 1) for name in ("label", "confidence")]
+    edges = ["left", "top", "right", "bottom"] if shape.boxes else []
+    closing = [*shape.times * ["time"], "taken", "error"]
+    writer = csv.DictWriter(stream, [*names, *ranks, *edges, *closing], lineterminator="\n")
     writer.writeheader()
     for prediction in predictions:
-        row = {name: cell(getattr(prediction, name)) for name in (*names, "error")}
+        row = {name: cell(getattr(prediction, name)) for name in (*names, *closing)}
         for rank, candidate in enumerate(prediction.top[1:], start=2):
             row |= {f"label_{rank}": cell(candidate.label), f"confidence_{rank}": cell(candidate.confidence)}
         writer.writerow(row | dict(zip(edges, prediction.box or (), strict=False)))

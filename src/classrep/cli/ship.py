@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from classrep.cli import options as o
+from classrep.cli.outputs import spare_inputs
 from classrep.cli.terminal import say
 from classrep.extras import require_extra
 from classrep.files import check_output, replacing
@@ -27,6 +28,7 @@ def export(
     from classrep.features.settings import Settings
 
     check_output(output, force=force)
+    spare_inputs(output, [model_file])
     model = Classifier.load(model_file, settings=Settings(weights=weights), editable=False)
     graph = export_onnx(model, precision=precision, head_only=head_only, pass_rate=pass_rate)
     with replacing(output) as stream:
@@ -53,6 +55,8 @@ def serve(
     threads: o.Threads = None,
     device: o.Device = "cpu",
     weights: o.WeightsFolder = None,
+    *,
+    pixels: o.Pixels,
 ) -> None:
     """Serve a model over HTTP, with a web page. A missing MODEL is started empty, on --backbone."""
     require_extra("serve", "Serving")
@@ -62,5 +66,13 @@ def serve(
 
     policy = Policy(host, token, edits, round(max_body_mb * 1e6), round(max_megapixels * 1e6), max_queue)
     settings = Settings(threads, False, device, weights)
-    blank = Classifier(o.backbones(backbone), size=size, settings=settings) if backbone or size else None
+    blank = None
+    if backbone or size or pixels != o.Pixels():
+        blank = Classifier(
+            o.backbones(backbone),
+            size=size,
+            white_level=pixels.white_level,
+            bands=pixels.band_numbers,
+            settings=settings,
+        )
     run(Store(model_file, settings, blank), policy, port)

@@ -9,15 +9,16 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
+from typing import Any
 
-# Control characters, direction overrides, and the stand-ins for bytes of a file name that aren't UTF-8.
+# Control characters, direction overrides, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # A table's columns are sized on this many rows, so that the rest can stream.
-_SIZING_ROWS = 200
+SIZING_ROWS = 200
 
 
 def plain(text: object) -> str:
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], _readable(str(text)))
 
 
 def say(text: str = "") -> None:
@@ -29,7 +30,20 @@ def note(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
+    print(json.dumps(_readable(value), indent=2))
+
+
+def _readable(value: Any) -> Any:
+    """Show the file names in a value that aren't UTF-8 as Latin-1."""
+    if isinstance(value, dict):
+        return {key: _readable(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_readable, value))
+    if isinstance(value, str) and not value.isascii():
+        from classrep.sources.labels import readable
+
+        return readable(value)
+    return value
 
 
 def percent(rate: float | None) -> str:
@@ -45,7 +59,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left: int 
     from rich.cells import cell_len
 
     lines = ([plain(cell) for cell in row] for row in chain([header], rows))
-    first = list(islice(lines, _SIZING_ROWS))
+    first = list(islice(lines, SIZING_ROWS))
     widths = [max(map(cell_len, column)) for column in zip(*first, strict=True)]
     for line in chain(first, lines):
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]

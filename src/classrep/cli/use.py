@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TextIO
 
 from typer import Exit, Option
 
 from classrep.cli import options as o
-from classrep.cli.predictions import print_predictions
+from classrep.cli.outputs import spare_inputs
+from classrep.cli.predictions import Shape, print_predictions
 from classrep.cli.reports import print_info, print_skipped
 from classrep.cli.terminal import counted, note, print_json, say
 from classrep.errors import ClassrepError
@@ -28,7 +32,7 @@ def predict(
     paths: o.Paths,
     top: Annotated[int | None, Option(metavar="K", help="How many classes to list: 1, or 5 in jsonl.")] = None,
     pass_rate: o.PassRate = 0.95,
-    style: Annotated[Format, Option("--format", help="How to print the answers.")] = Format.table,
+    style: Annotated[Format | None, Option("--format", help="How to print the answers; by default a table.")] = None,
     only: Annotated[
         list[str] | None, Option("--class", metavar="NAME", help="Answer only with this class. Repeat it.")
     ] = None,
@@ -37,45 +41,82 @@ def predict(
         Option(metavar="CLASS", help="List the images likeliest to be of this class first; --top keeps K of them."),
     ] = None,
     spark: o.Spark = None,
-    parquet: Annotated[
+    output: Annotated[
         str | None,
-        Option("--output", "-o", metavar="DIR", help="With --spark, write Parquet here instead of printing."),
+        Option("--output", "-o", metavar="FILE", help="A .csv or .jsonl file; with --spark, also a Parquet folder."),
     ] = None,
     force: o.Force = False,
     *,
+    layout: o.Layout,
     run: o.Run,
 ) -> None:
     """Classify images."""
     from classrep.classifier import Classifier
     from classrep.model.answers import UNCALIBRATED
-    from classrep.sources.find import unlabelled
+    from classrep.sources.data import Data
+    from classrep.sources.find import is_clip, unopened
 
-    if parquet and not spark:
-        raise ClassrepError("-o writes Parquet from Spark. Add --spark, or redirect the output to a file.")
     if rank and (spark or only):
         raise ClassrepError("--rank goes with neither --spark nor --class. Leave one out.")
-    items = [] if spark else list(unlabelled(paths))
-    with run.over(items) as settings:
+    style, file, parquet = _destination(output, style, on_spark=bool(spark))
+    if file:
+        check_output(file, force=force)
+    items = [] if spark else unopened(layout.of(paths))
+    spare_inputs(output, [model_file, *paths, layout.image_folder], items, reads_labels=False)
+    images, has_video = Data(items, every=layout.every), any(map(is_clip, items))
+    with run.over(() if has_video else items) as settings, _stream_to(file) as stream:
         model = Classifier.load(model_file, settings=settings, editable=False)
         usual = 5 if style == Format.jsonl or parquet else 1
         question = model.question(usual if top is None else top, pass_rate, only)
-        listed, boxes = min(question.top, len(question.classes or model.classes)), any(item.box for item in items)
+        listed = min(question.top, len(question.classes or model.classes))
+        shape = Shape(style, listed, boxes=any(item.box for item in items), times=has_video)
         if model.fitted.calibration is None:
             note(UNCALIBRATED)
         if spark:
             from classrep.cli.cluster import predict_on
 
-            count, failures = predict_on(spark, paths, model, replace(question, top=listed), style, parquet, force)
+            question = replace(question, top=listed)
+            count, failures = predict_on(spark, layout.of(paths), model, question, shape, stream, parquet, force)
         elif rank:
-            ranking = model.rank(items, rank, pass_rate=pass_rate)
+            ranking = model.rank(images, rank, pass_rate=pass_rate)
             kept = [each for place, each in enumerate(ranking) if each.error or place < (top or len(ranking))]
-            count, failures = print_predictions(kept, style, 1, boxes, ranked=True)
+            count, failures = print_predictions(kept, replace(shape, top=1, ranked=True), stream)
         else:
-            predictions = model.predict_stream(items, top=listed, pass_rate=pass_rate, classes=only)
-            count, failures = print_predictions(predictions, style, listed, boxes)
-    print_skipped(failures)
-    if failures == count:
-        raise Exit(1)
+            predictions = model.predict_stream(images, top=listed, pass_rate=pass_rate, classes=only)
+            count, failures = print_predictions(predictions, shape, stream)
+        print_skipped(failures)
+        if failures == count:
+            raise Exit(1)
+    if file:
+        say(f"Wrote {counted(count, 'row')} to {file}.")
+
+
+def _destination(output: str | None, style: Format | None, *, on_spark: bool) -> tuple[Format, str | None, str | None]:
+    """Give the format, and the file or else the folder of Parquet that `-o` names."""
+    if output is None:
+        return style or Format.table, None, None
+    ending = Path(output).suffix.lower().removeprefix(".")
+    if ending in (Format.csv, Format.jsonl):
+        if style not in (None, ending):
+            raise ClassrepError(f"{output} is named as {ending}, but --format is {style}. Leave out --format.")
+        return Format(ending), output, None
+    if not on_spark:
+        raise ClassrepError(f"{output} ends in neither .csv nor .jsonl. Rename it; or, for Parquet, add --spark.")
+    return Format.table, None, output
+
+
+@contextmanager
+def _stream_to(file: str | None) -> Iterator[TextIO | None]:
+    """Give a stream that becomes the file once all the answers are in; with no file, None."""
+    if file is None:
+        yield None
+        return
+    with replacing(file) as stream:
+        text = io.TextIOWrapper(stream, "utf-8", newline="", write_through=True)
+        try:
+            yield text
+        finally:
+            text.detach()
 
 
 def info(model_file: o.Model, as_json: o.Json = False) -> None:
@@ -99,6 +140,8 @@ def embed(
     window: o.Window = None,
     force: o.Force = False,
     *,
+    layout: o.Layout,
+    pixels: o.Pixels,
     run: o.Run,
 ) -> None:
     """Write images' features to an .npz file, as `paths`, `features`, `ids` and `space_id`."""
@@ -108,10 +151,19 @@ def embed(
     from classrep.sources.find import unlabelled
 
     check_output(output, force=force)
-    items = list(unlabelled(paths))
+    items = list(unlabelled(layout.of(paths)))
+    spare_inputs(output, [*paths, layout.image_folder, *(backbone or ())], items, reads_labels=False)
     with run.over(items) as settings:
         result = embedding.embed(
-            items, backbone=o.backbones(backbone), size=size, layer=layer, pool=pool, window=window, settings=settings
+            items,
+            backbone=o.backbones(backbone),
+            size=size,
+            layer=layer,
+            pool=pool,
+            window=window,
+            white_level=pixels.white_level,
+            bands=pixels.band_numbers,
+            settings=settings,
         )
     print_skipped(len(result.skipped))
     if not result.paths:
@@ -141,6 +193,6 @@ def demo(
     for step in steps:
         say(step.story)
         say()
-        print_predictions([replace(p, path=Path(str(p.path)).name) for p in step.predictions], "table", key=False)
+        print_predictions([replace(p, path=Path(str(p.path)).name) for p in step.predictions], Shape(key=False))
         say()
     say("Now try your own: classrep fit FOLDER_OF_CLASS_FOLDERS -o model.crl")

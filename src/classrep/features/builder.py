@@ -12,12 +12,25 @@ import onnx
 from numpy.typing import DTypeLike
 from onnx import TensorProto, helper, numpy_helper
 
+from classrep.errors import ClassrepError, option
+
 OPSET = 20
+# A protobuf holds at most 2 GiB, and a graph's nodes need some of it.
+MAX_WEIGHT_BYTES = 2**31 - 2**24
 FLOAT, UINT8, BOOL = TensorProto.FLOAT, TensorProto.UINT8, TensorProto.BOOL
 # 7 bits, because the u8s8 kernels of AVX2 without VNNI saturate at 8, and answers would differ by CPU.
 WEIGHT_LEVELS = 63
 
 Signature: TypeAlias = Mapping[str, tuple[int, Sequence[int | str] | None]]
+
+
+def check_weight_bytes(count: int) -> None:
+    if count > MAX_WEIGHT_BYTES:
+        raise ClassrepError(
+            f"The weights come to {count / 2**30:.1f} GiB, and one ONNX graph holds under 2 GiB. Choose a smaller "
+            f"network or an earlier {option('layer')}. A timm network of any size can also run in PyTorch, with "
+            f"{option('device')} cuda or torch-cpu."
+        )
 
 
 class Builder:
@@ -26,6 +39,7 @@ class Builder:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self._constants: dict[bytes, TensorProto] = {}
+        self._sizes: dict[str, int] = {}
         self._serial = itertools.count()
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
@@ -42,9 +56,11 @@ class Builder:
         """Add a constant. Equal ones are stored once, so weights that two looks share are too."""
         array = np.asarray(value)
         tensor = numpy_helper.from_array(array.astype(np.float32) if array.dtype == np.float64 else array)
-        content = hashlib.sha256(tensor.SerializeToString()).digest()
+        content = hashlib.sha256(serialised := tensor.SerializeToString()).digest()
         tensor.name = f"constant_{len(self._constants)}"
-        return str(self._constants.setdefault(content, tensor).name)
+        name = str(self._constants.setdefault(content, tensor).name)
+        self._sizes[name] = len(serialised)
+        return name
 
     def compact(self, values: np.ndarray) -> str:
         """Add an fp32 constant, stored in fp16 if that loses nothing."""
@@ -116,6 +132,7 @@ class Builder:
         ]
         nodes, needed = _needed(self.nodes, outputs)
         constants = [constant for constant in self._constants.values() if constant.name in needed]
+        check_weight_bytes(sum(self._sizes[constant.name] for constant in constants))
         graph = helper.make_graph(nodes, "classrep", described[0], described[1], constants)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=9)
 

@@ -9,7 +9,7 @@ import threading
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from classrep.errors import ClassrepError
 from classrep.files import cache_folder
@@ -104,7 +104,8 @@ class FeatureCache:
             self._failed = True
             log.warning("Going on without the feature cache: %s.", error)
             if getattr(error, "sqlite_errorname", "") in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
-                (cache_folder("features") / "features.sqlite").unlink(missing_ok=True)
+                with suppress(OSError):
+                    (cache_folder("features") / "features.sqlite").unlink()
 
 
 def _used_bytes(database: sqlite3.Connection) -> int:

@@ -19,6 +19,7 @@ class Embedded:
     """`features` are the fp16 values of the looks that were taken.
 
     `id` identifies the item by content, and `parent_id` the whole image, which is another number only for a box.
+    `taken` is the capture time, which is looked up only for answers.
     """
 
     item: Item
@@ -26,6 +27,7 @@ class Embedded:
     features: np.ndarray | None = None
     error: str | None = None
     parent_id: int = 0
+    taken: str | None = None
 
 
 @dataclass(frozen=True)

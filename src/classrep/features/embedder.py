@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 from typing import Any, TypeAlias, TypeVar
@@ -23,6 +23,7 @@ from classrep.features.space import FeatureSpace
 from classrep.images.item import Item
 from classrep.images.original import Original
 from classrep.images.reading import Reading
+from classrep.images.settling import settle
 from classrep.threads import once, ordered_batches, ordered_map, thread_count
 
 T = TypeVar("T")
@@ -32,10 +33,20 @@ Job: TypeAlias = Callable[[Looks], Sequence[T]]
 MAX_THREADS_AN_IMAGE = 8
 
 
+@dataclass(frozen=True)
+class _Cores:
+    """What the embedders of one runner share: a turn for each core, and the streams that are at work."""
+
+    turns: threading.Semaphore
+    streams: set[int] = field(default_factory=set)
+
+
 class Embedder:
     """Computes the features of one feature space. Threads that use it at once take turns on its cores."""
 
-    def __init__(self, space: FeatureSpace, settings: Settings, runner: Runner | None = None) -> None:
+    def __init__(
+        self, space: FeatureSpace, settings: Settings, runner: Runner | None = None, cores: _Cores | None = None
+    ) -> None:
         self.space, self.settings = space, settings
         self.threads = thread_count(settings.threads)
         self.runner = runner or _runner(space, settings)
@@ -43,11 +54,20 @@ class Embedder:
         shared = f"{self.runner.name} {max(space.sizes)}"
         looks = (FeatureSpace.of(*look, reading=space.reading) for look in space.looks)
         self._cache_prefixes = [f"{look.digest} {shared} ".encode() for look in looks]
-        self._cores = threading.Semaphore(self.threads)
-        self._streams: set[int] = set()
+        self._cores = cores or _Cores(threading.Semaphore(self.threads))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Embedder, (self.space, self.settings, self.runner)
+
+    def with_reading(self, reading: Reading) -> Embedder:
+        """Give an embedder that reads images in another way, with the same loaded backbones and cores."""
+        if reading == self.space.reading:
+            return self
+        return Embedder(self.space.with_reading(reading), self.settings, self.runner, self._cores)
+
+    def settled(self, items: Iterable[Item]) -> Embedder:
+        """Give the embedder to learn these images with: any levels that this one lacks are filled in from them."""
+        return self.with_reading(settle(self.space.reading, items, threads=self.threads))
 
     def warm_up(self) -> None:
         """Load every backbone now, rather than when an image first needs it."""
@@ -73,14 +93,17 @@ class Embedder:
             yield result
         require_images(empty)
 
-    def map(self, items: Iterable[Item], job: Job[T], *, live: bool = False) -> Iterator[tuple[Embedded, T | None]]:
+    def map(
+        self, items: Iterable[Item], job: Job[T], *, live: bool = False, dated: bool = False
+    ) -> Iterator[tuple[Embedded, T | None]]:
         """Yield each item's result, in order, with the job's value for it; that is None if it is unreadable.
 
         With `live`, the items are fetched on another thread, so that no result waits for a later item to arrive.
+        With `dated`, each result has its capture time.
         """
         is_listed = isinstance(items, Sequence)
         is_single = isinstance(items, Sequence) and len(items) == 1
-        with self._workshop(is_single) as workshop:
+        with self._workshop(is_single, dated) as workshop:
             run = partial(self._run, job=job, workshop=workshop, on_this_thread=is_single, live=live and not is_listed)
             for result, value in _by_parent(items, run) if isinstance(items, Sequence) else run(items):
                 if result.error is not None:
@@ -94,18 +117,18 @@ class Embedder:
         return min(self.threads, MAX_THREADS_AN_IMAGE)
 
     @contextmanager
-    def _workshop(self, is_single: bool) -> Iterator[Workshop]:
+    def _workshop(self, is_single: bool, dated: bool) -> Iterator[Workshop]:
         """One single-threaded inference a core is quickest, unless one image has all the cores to itself."""
-        is_alone = is_single and not self._streams
+        is_alone = is_single and not self._cores.streams
         threads = self._threads_alone if is_alone else 1
         runs = {backbone: once(partial(self.runner.open, backbone, threads)) for backbone in self.space.backbones}
         with closing(FeatureCache()) if self.settings.cache else nullcontext() as cache:
-            workshop = Workshop(self.space, runs, cache, self._cache_prefixes)
-            self._streams.add(id(workshop))
+            workshop = Workshop(self.space, runs, cache, self._cache_prefixes, dated)
+            self._cores.streams.add(id(workshop))
             try:
                 yield workshop
             finally:
-                self._streams.discard(id(workshop))
+                self._cores.streams.discard(id(workshop))
 
     def _run(
         self, items: Iterable[Item], *, job: Job[T], workshop: Workshop, on_this_thread: bool, live: bool
@@ -118,11 +141,11 @@ class Embedder:
             return [(each.result(), None if each.error else values[each]) for each in subjects]
 
         def whole(view: tuple[Item, Original]) -> tuple[Embedded, T | None]:
-            with self._cores:
+            with self._cores.turns:
                 return finish([Subject(*view, workshop)])[0]
 
         def decode(view: tuple[Item, Original]) -> Subject:
-            with self._cores:
+            with self._cores.turns:
                 return Subject(*view, workshop).shrink()
 
         if on_this_thread:
@@ -148,9 +171,7 @@ def _runner(space: FeatureSpace, settings: Settings) -> Runner:
 
 def _parent(item: Item) -> object:
     """Give a key that is equal for boxes of one image, and for nothing else."""
-    if item.box is None:
-        return object()
-    return item.source if isinstance(item.source, str | os.PathLike | bytes) else id(item.source)
+    return object() if item.box is None else item.source_key
 
 
 def _with_originals(items: Iterable[Item], reading: Reading) -> Iterator[tuple[Item, Original]]:

@@ -69,7 +69,8 @@ def _write(name: str, graph: bytes) -> None:
         room = MAX_BYTES - len(graph)
         for path in sorted(cache_folder("graphs").glob("*.onnx"), key=lambda path: -path.stat().st_mtime):
             if (room := room - path.stat().st_size) < 0:
-                path.unlink()
+                with suppress(OSError):
+                    path.unlink()
         with replacing(_path(name, graph)) as stream:
             stream.write(graph)
     except (OSError, ClassrepError) as error:

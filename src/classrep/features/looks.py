@@ -26,6 +26,8 @@ class Workshop:
     cache: FeatureCache | None
     # For each look, all that decides its features but the image.
     cache_prefixes: Sequence[bytes]
+    # Whether results carry their capture time.
+    dated: bool = False
 
 
 class Subject:
@@ -42,6 +44,7 @@ class Subject:
         try:
             self._digest = original.digest(item.box)
             self._ids = original.content_id(item.box), original.content_id()
+            self._capture_time = original.taken() if workshop.dated else None
         except ImageError as error:
             self.error = str(error)
         else:
@@ -76,7 +79,9 @@ class Subject:
     def result(self) -> Embedded:
         if self.error is not None:
             return Embedded(self.item, error=self.error)
-        return Embedded(self.item, self._ids[0], np.concatenate(self.taken), parent_id=self._ids[1])
+        return Embedded(
+            self.item, self._ids[0], np.concatenate(self.taken), parent_id=self._ids[1], taken=self._capture_time
+        )
 
     def _key(self, look: int) -> bytes:
         return hashlib.sha256(self._workshop.cache_prefixes[look] + self._digest).digest()

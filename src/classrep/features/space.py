@@ -5,13 +5,13 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
-from classrep.errors import ClassrepError, worded
+from classrep.errors import ClassrepError, option, worded
 from classrep.images.reading import Reading
 
 MIN_SIZE, MAX_SIZE = 28, 1036
@@ -238,13 +238,39 @@ class FeatureSpace:
         """The ONNX graphs that a model file must carry, by digest."""
         return {b.weights.sha256: b.weights.graph for b in self.backbones if b.weights.graph is not None}
 
-    def require_same(self, other: FeatureSpace) -> None:
-        if other != self:
+    @cached_property
+    def accepted_digests(self) -> frozenset[str]:
+        """Its own digest, and those that it had before its levels were filled in. Such features are still good."""
+        return frozenset(self.with_reading(reading).digest for reading in self.reading.earlier())
+
+    def with_reading(self, reading: Reading) -> FeatureSpace:
+        return self if reading == self.reading else replace(self, reading=reading)
+
+    def with_choices(self, *, white_level: float | None, bands: Sequence[int] | None) -> FeatureSpace:
+        """Give a new space that reads images as its user asked. With neither choice made, it is this one."""
+        if white_level is None and bands is None:
+            return self
+        chosen = Reading.chosen(white_level=white_level, bands=bands)
+        if self.reading not in (Reading(), chosen):
+            raise ClassrepError(
+                "A model's feature space reads images in its own way. "
+                f"Leave out {option('white_level')} and {option('bands')}, or name the backbone itself."
+            )
+        return self.with_reading(chosen)
+
+    def joined(self, other: FeatureSpace) -> FeatureSpace:
+        """Give the space of both, or fail. They may differ only in levels that one has and the other lacks."""
+        if other.looks != self.looks:
             way = worded(python="`Classifier(model.space)`", command="--backbone MODEL.crl")
             raise ClassrepError(
                 f"The models have different feature spaces: {self} and {other}. "
                 f"Fit one again with the other's features, through {way}."
             )
+        return self.with_reading(self.reading.joined(other.reading))
+
+    def require_same(self, other: FeatureSpace) -> None:
+        """Fail unless the features of the two can be compared."""
+        self.joined(other)
 
     def __str__(self) -> str:
         if self.is_of_vectors:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from classrep.errors import ClassrepError
-from classrep.features.builder import OPSET
+from classrep.features.builder import OPSET, check_weight_bytes
 from classrep.features.space import Backbone, map_output
 
 # The layer that stands for whatever the module returns.
@@ -167,6 +167,8 @@ def export(network: nn.Module, layers: Sequence[str], size: int) -> bytes:
     finally:
         logger.setLevel(level)
     assert program is not None
+    weights = (value.const_value for value in program.model.graph.initializers.values())
+    check_weight_bytes(sum(each.nbytes for each in weights if each is not None))
     model: Any = program.model_proto
     # The exporter notes source paths and stack traces, which would leak into models and change their digests.
     graph = model.graph

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -41,11 +42,8 @@ class TorchRunner:
     ) -> None:
         self.weights, self.device = weights, torch.device(device)
         on_gpu = self.device.type == "cuda"
-        if on_gpu and (self.device.index or 0) >= (count := torch.cuda.device_count()):
-            raise ClassrepError(
-                f"There is no device {device}: PyTorch {torch.__version__} sees {count} CUDA devices. "
-                f"Check the driver and that PyTorch is a CUDA build, or leave out {option('device')}."
-            )
+        if on_gpu:
+            _check_gpu(self.device)
         if threads and not on_gpu:
             torch.set_num_threads(threads)
         self.half = on_gpu if half is None else half
@@ -74,7 +72,7 @@ class TorchRunner:
         return {tap.layer: values[0].float().cpu().numpy() for tap, values in zip(backbone.taps, maps, strict=True)}
 
     def _module(self, backbone: Backbone) -> nn.Module:
-        with self._lock:
+        with self._lock, _within_memory(self.device):
             if backbone not in self._modules:
                 module = family_of(backbone).torch_module(backbone, self.weights)
                 self._modules[backbone] = module.to(self.device).eval()
@@ -85,8 +83,36 @@ class TorchRunner:
         mean, std = (torch.tensor(values, device=self.device) * 255 for values in (backbone.mean, backbone.std))
         # This leaves the memory channels-last, which tensor cores prefer.
         batch = ((torch.from_numpy(np.stack(images)).to(self.device) - mean) / std).permute(0, 3, 1, 2)
-        with self._lock, torch.autocast(self.device.type, torch.float16, enabled=self.half):
+        with (
+            self._lock,
+            _within_memory(self.device),
+            torch.autocast(self.device.type, torch.float16, enabled=self.half),
+        ):
             return list(module(batch))
+
+
+def _check_gpu(device: torch.device) -> None:
+    way = f"Check the driver and that PyTorch is a CUDA build for this card, or leave out {option('device')}."
+    if (device.index or 0) >= (count := torch.cuda.device_count()):
+        raise ClassrepError(
+            f"There is no device {device}: PyTorch {torch.__version__} sees {count} CUDA devices. {way}"
+        )
+    try:
+        # The count includes cards that this build has no kernels for, which only running one shows.
+        torch.ones(1, device=device).add(1).item()
+    except (RuntimeError, AssertionError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ClassrepError(f"PyTorch {torch.__version__} can't use the device {device} ({cause}). {way}") from error
+
+
+@contextmanager
+def _within_memory(device: torch.device) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise ClassrepError(
+            f"The device {device} is out of memory. Free some, take a smaller network, or omit {option('device')}."
+        ) from error
 
 
 def _block(values: Tensor, tap: Tap) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import logging
 import os
@@ -15,6 +16,7 @@ from classrep.features.space import Weights
 from classrep.files import PathLike
 
 FILE_NAME = "model.safetensors"
+_DISK_FAULTS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.ENOTDIR, errno.EEXIST)
 log = logging.getLogger(__name__)
 
 
@@ -63,23 +65,41 @@ def find_weights(name: str, repo: str | None, folder: PathLike | None = None) ->
 
 def download(repo: str, revision: str | None) -> Path:
     """Give a repository's weights from the hub's cache, asking the hub only if they aren't there."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
-    cached = try_to_load_from_cache(repo, FILE_NAME, revision=revision)
-    if isinstance(cached, str):
-        return Path(cached)
-    log.info("Downloading %s. This happens once.", repo)
+    # The environment variable of this name is read once, at import, which timm or the caller may have done already.
+    constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
+        if isinstance(cached := try_to_load_from_cache(repo, FILE_NAME, revision=revision), str):
+            return Path(cached)
+        log.info("Downloading %s. This happens once.", repo)
         return Path(hf_hub_download(repo, FILE_NAME, revision=revision))
-    except Exception as error:
-        # The hub client lets through the errors of whichever HTTP library it uses.
-        cause = str(error).strip().partition("\n")[0]
+    except Exception as error:  # The hub client lets through the errors of whichever HTTP library it uses.
+        cause, way = _diagnosis(error)
         raise ClassrepError(
-            f"Can't download {repo} ({cause}). Connect to the internet, or copy "
+            f"Can't download {repo} ({cause}). {way}, or copy "
             f"{_address(Weights('', repo, revision))} to {repo.rpartition('/')[2]}.safetensors in a folder, "
             f"and pass that as {option('weights')}."
         ) from error
+
+
+def _diagnosis(error: BaseException) -> tuple[str, str]:
+    """Give the cause of a failed download, and the way out."""
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, OfflineModeIsEnabled
+
+    # Whatever went wrong, this one says only to check the connection.
+    if isinstance(error, LocalEntryNotFoundError) and error.__cause__ is not None:
+        error = error.__cause__
+    cause = str(error).strip().partition("\n")[0] or type(error).__name__
+    if isinstance(error, OfflineModeIsEnabled):
+        return "offline mode is on", "Unset HF_HUB_OFFLINE"
+    if isinstance(error, HfHubHTTPError) and error.response is not None:
+        status = error.response.status_code
+        way = "Try again later" if status == 429 or status >= 500 else "Check HF_TOKEN, HF_ENDPOINT and any proxy"
+        return f"the hub answered {status}: {cause}", way
+    if isinstance(error, OSError) and error.errno in _DISK_FAULTS:
+        return cause, "Point HF_HOME at a writable folder that has room"
+    return cause, "Check the connection, and any proxy and its certificate"
 
 
 def file_digest(path: Path) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+from collections import ChainMap
 from contextlib import suppress
 from datetime import datetime
 
@@ -65,7 +66,8 @@ def capture_time(data: bytes | Image.Image | np.ndarray) -> str | None:
     # Damaged metadata counts as none, as it does in viewers. So does the 0000:00:00 of a clock that was never set.
     with suppress(Exception):
         exif = _exif(data) if isinstance(data, bytes) else exif_of_borrowed(data)
-        tags = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
+        # Pillow parses each of the main tags only when it is asked for, and a camera writes dozens.
+        tags = ChainMap(exif.get_ifd(ExifTags.IFD.Exif), exif)
         for time_tag, zone_tag in _TIME_AND_ZONE_TAGS:
             if match := _EXIF_TIME.match(str(tags.get(time_tag, ""))):
                 year, month, day, hour, minute, second = map(int, match.groups())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import IO, NoReturn, Protocol, TypeAlias
 
@@ -76,3 +77,10 @@ class Item:
         if isinstance(self.source, str | os.PathLike):
             return os.fspath(self.source)
         return self.source.path if isinstance(self.source, Stored) else None
+
+    @property
+    def source_key(self) -> Hashable:
+        """Equal for the views of one image, while they live. A path won't do: the frames of a clip all have one."""
+        if isinstance(self.source, str | os.PathLike):
+            return os.fspath(self.source)
+        return self.source if isinstance(self.source, bytes | Stored) else id(self.source)

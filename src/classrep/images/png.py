@@ -29,6 +29,7 @@ def load_png(data: bytes, reading: Reading) -> Picture | Samples:
         return _load(data, reading)
     except ValueError as error:
         # Pillow's limits on metadata are settings of the whole process, and not ours to raise.
+        # It has no exception type for them, only this text in a ValueError.
         if "MAX_TEXT" not in str(error):
             raise
     bare, profile = without_metadata(data)

@@ -70,6 +70,15 @@ class Reading:
             return replace(self, float_black_level=black, float_white_level=white)
         return replace(self, black_level=black, white_level=white)
 
+    def earlier(self) -> set[Reading]:
+        """Give this reading, and each that a model may have had before its levels were filled in."""
+        no_integers = replace(self, white_level=None, black_level=None)
+        return {
+            reading
+            for each in (self, no_integers)
+            for reading in (each, replace(each, float_white_level=None, float_black_level=None))
+        }
+
     def joined(self, other: Reading) -> Reading:
         """Give the reading of two merged models. One that has met no deep images takes the other's levels."""
         mine, theirs = self._filled_from(other), other._filled_from(self)

@@ -21,15 +21,20 @@ from classrep.images.reading import Levels, Reading
 from classrep.threads import batches, ordered_map, thread_count
 
 _EIGHT_BIT_FORMATS = ("WebP", "Gif", "Bmp", "Avif", "Heif", "Raw")
-_BATCH = 4
+_BATCH = 64
 
 
 @dataclass(frozen=True, slots=True)
-class _Measure:
+class Measure:
+    """The levels that one deep image calls for, and whether the model's own would leave it blank."""
+
     path: str | None
     are_floats: bool
     levels: Levels
     is_washed_out: bool
+
+    def matters_to(self, reading: Reading) -> bool:
+        return self.is_washed_out or reading.levels(floats=self.are_floats) is None
 
 
 def settle(reading: Reading, items: Iterable[Item], *, threads: int | None = None) -> Reading:
@@ -41,38 +46,56 @@ def settle(reading: Reading, items: Iterable[Item], *, threads: int | None = Non
     """
     if reading.version == 1:
         return reading
-    # The boxes of one file are measured once, and video is decoded to 8 bits.
-    files = {_identity(item): item for item in items if item.time is None}
+    # The boxes of one file are measured once.
+    files = {item.source_key: item for item in items}
+    workers = thread_count(threads)
+
+    def doubtful(batch: list[Item]) -> list[Item]:
+        return [item for item in batch if not _is_plainly_8_bit(item)]
+
+    # A header takes less time than handing it to a thread does, so they go in batches.
+    others = [item for kept in ordered_map(doubtful, batches(files.values(), _BATCH), workers) for item in kept]
+    measures = ordered_map(lambda item: _decoded_measure(item, reading), others, workers)
+    return settled_by(reading, filter(None, measures))
+
+
+def settled_by(reading: Reading, measures: Iterable[Measure]) -> Reading:
+    """Do as `settle` does, from images that were measured elsewhere."""
     widest: dict[bool, Levels] = {}
-
-    def measure(batch: list[Item]) -> list[_Measure]:
-        return [found for item in batch if (found := _measure(item, reading))]
-
-    for measures in ordered_map(measure, batches(files.values(), _BATCH), thread_count(threads)):
-        for found in measures:
-            kept = reading.levels(floats=found.are_floats)
-            if kept is None:
-                black, white = widest.get(found.are_floats, found.levels)
-                widest[found.are_floats] = min(black, found.levels[0]), max(white, found.levels[1])
-            elif found.is_washed_out:
-                raise ClassrepError(
-                    f"Most of {found.path or 'an image'} is above the model's white level of {kept[1]:g}, and would be "
-                    f"learned as blank. Fit the model from all its images, or with {option('white_level')} "
-                    f"{found.levels[1]:g}."
-                )
+    for found in measures:
+        kept = reading.levels(floats=found.are_floats)
+        if kept is None:
+            black, white = widest.get(found.are_floats, found.levels)
+            widest[found.are_floats] = min(black, found.levels[0]), max(white, found.levels[1])
+        elif found.is_washed_out:
+            raise ClassrepError(
+                f"Most of {found.path or 'an image'} is above the model's white level of {kept[1]:g}, and would be "
+                f"learned as blank. Fit the model from all its images, or with {option('white_level')} "
+                f"{found.levels[1]:g}."
+            )
     for floats, levels in widest.items():
         reading = reading.with_levels(levels, floats=floats)
     return reading
 
 
-def _identity(item: Item) -> object:
-    return item.source if isinstance(item.source, str) else id(item.source)
+def measure(item: Item, reading: Reading) -> Measure | None:
+    """Give None for an image that has no say in the levels: one of 8 bits, a blank or an unreadable one."""
+    return None if reading.version == 1 or _is_plainly_8_bit(item) else _decoded_measure(item, reading)
 
 
-def _measure(item: Item, reading: Reading) -> _Measure | None:
+def _is_plainly_8_bit(item: Item) -> bool:
+    """Judge by what is at hand, or by the start of a file. Video is always decoded to 8 bits."""
+    if item.time is not None:
+        return True
     try:
-        if isinstance(item.source, str | os.PathLike) and _has_8_bits(read_head(os.fspath(item.source))):
-            return None
+        start = read_head(os.fspath(item.source)) if isinstance(item.source, str | os.PathLike) else item.source
+        return isinstance(start, bytes | Image.Image | np.ndarray) and _has_8_bits(start)
+    except ImageError:
+        return False
+
+
+def _decoded_measure(item: Item, reading: Reading) -> Measure | None:
+    try:
         content = read(item.source)
         if _has_8_bits(content.data):
             return None
@@ -82,7 +105,7 @@ def _measure(item: Item, reading: Reading) -> _Measure | None:
                 return None
             kept = reading.levels(floats=samples.are_floats)
             washed_out = kept is not None and own[1] > kept[1] and is_washed_out(samples, kept[1])
-            return _Measure(item.path, samples.are_floats, own, washed_out)
+            return Measure(item.path, samples.are_floats, own, washed_out)
     except ImageError:
         return None
 

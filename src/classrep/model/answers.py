@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias, get_type_hints
 
 from classrep.errors import ClassrepError
 from classrep.model.familiarity import DEFAULT_PASS_RATE, check_pass_rate
+from classrep.sources.labels import readable
 
 # A label as the user gave it.
 OwnLabel: TypeAlias = str | int | float | bool
@@ -22,12 +23,14 @@ FAMILIARITY = "the share of the classes' own images that are as unusual as this 
 
 def _answer(meaning: str, default: Any = None, *, in_csv: bool = True) -> Any:
     """Declare a field that every readable image's row has."""
-    return field(default=default, repr=default is None, metadata={"meaning": meaning, "in_csv": in_csv})
+    return field(
+        default=default, repr=default is None, metadata={"meaning": meaning, "in_csv": in_csv, "is_extra": False}
+    )
 
 
-def _extra() -> Any:
+def _extra(meaning: str) -> Any:
     """Declare a field that a row has only when it is set."""
-    return field(default=None, metadata={"is_extra": True})
+    return field(default=None, metadata={"meaning": meaning, "in_csv": False, "is_extra": True})
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +47,7 @@ class Prediction:
     `confidence`, `unknown` and `familiarity` are None when the model couldn't be calibrated, and `confidence`
     also when it has one class. `likeness` is set only in a ranking: the chance, from 0 to 1, that the image
     belongs to the class that is ranked by. `own_label` is `label` as it was given to `fit`, such as an integer.
+    `time` is set for a frame of a video, and `taken` if the file records when it was captured.
     """
 
     path: str | None = None
@@ -52,16 +56,19 @@ class Prediction:
     unknown: bool | None = _answer("Whether the image looks like none of the classes.")
     familiarity: float | None = _answer(f"It is {FAMILIARITY}.", in_csv=False)
     top: tuple[Candidate, ...] = _answer("The best classes, best first.", (), in_csv=False)
-    box: tuple[float, float, float, float] | None = _extra()
+    box: tuple[float, float, float, float] | None = _extra("The region that was looked at: left, top, right, bottom.")
     error: str | None = None
-    likeness: float | None = _extra()
+    likeness: float | None = _extra(f"It is {LIKENESS}.")
     own_label: OwnLabel | None = field(default=None, repr=False)
+    time: float | None = _extra("A frame's place in its video, in seconds.")
+    taken: str | None = _extra("The capture time in ISO 8601, with its zone if the file has one.")
 
     def to_dict(self) -> dict[str, Any]:
-        extras = {name: _plain(value) for name in _EXTRAS if (value := getattr(self, name)) is not None}
+        row = {"path": self.path and readable(self.path)}
+        row |= {name: _plain(value) for name in EXTRA_FIELDS if (value := getattr(self, name)) is not None}
         if self.error is not None:
-            return {"path": self.path} | extras | {"error": self.error}
-        return {"path": self.path} | extras | {each.name: _plain(getattr(self, each.name)) for each in ANSWER_FIELDS}
+            return row | {"error": self.error}
+        return row | {each.name: _plain(getattr(self, each.name)) for each in ANSWER_FIELDS}
 
 
 class AnswerField(NamedTuple):
@@ -69,14 +76,16 @@ class AnswerField(NamedTuple):
     kind: Any
     meaning: str
     in_csv: bool
+    is_extra: bool
 
 
-ANSWER_FIELDS = tuple(
+_FIELDS = tuple(
     AnswerField(each.name, get_type_hints(Prediction)[each.name], **each.metadata)
     for each in fields(Prediction)
     if "meaning" in each.metadata
 )
-_EXTRAS = tuple(each.name for each in fields(Prediction) if "is_extra" in each.metadata)
+ANSWER_FIELDS = tuple(each for each in _FIELDS if not each.is_extra)
+EXTRA_FIELDS = {each.name: each for each in _FIELDS if each.is_extra}
 _CANDIDATE_FIELDS = tuple(each.name for each in fields(Candidate))
 
 

@@ -82,6 +82,16 @@ def stored_checksum(path: PathLike) -> str | None:
         return None
 
 
+def is_model_file(path: PathLike) -> bool:
+    """Whether a path is meant as a model, by its name or by how it begins. It may still be missing or damaged."""
+    if Path(path).suffix.lower() == ".crl":
+        return True
+    if not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as stream:
+        return stream.read(64)[8:].startswith(b'{"__metadata__":{"classrep"')
+
+
 def damaged(path: PathLike, cause: object) -> ModelFileError:
     return ModelFileError(f"{path} is damaged: {cause}. {_WAY_OUT}")
 

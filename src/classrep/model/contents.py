@@ -51,6 +51,10 @@ class Contents(ABC):
             return self if kept == self.own_labels else replace(self, own_labels=kept)
         return Editable(self.space, self.head, kept, bank)
 
+    def in_space(self, space: FeatureSpace) -> Contents:
+        """Give the same representatives in this space, which is theirs with more of its levels filled in."""
+        return self if space == self.space else Editable(space, self.head, self.own_labels, self.require_bank())
+
     def _own_labels_without(self, name: str) -> Mapping[str, OwnLabel]:
         return {other: own for other, own in self.own_labels.items() if other != name}
 

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from classrep.features.embedded import Skipped
 from classrep.model.answers import Prediction
 from classrep.model.outlook import wilson_interval
+
+if TYPE_CHECKING:
+    from classrep.images.item import Item
 
 MAX_MISTAKES = 100
 CALIBRATION_BINS = 10
@@ -49,8 +52,9 @@ class Evaluation:
 
     Images of other classes (`extra_classes`) count only in `extra_flagged`, the share called unknown.
     `missing_classes` had no test image. Macro means are over the tested classes, and count a class that
-    was never answered as precision 0. `mistakes` holds the most confident ones. A model of one class can't
-    choose wrongly, so its accuracies are None, and what it lets pass and flags is all there is to say.
+    was never answered as precision 0. `mistakes` holds the most confident ones, and `mistaken_items`
+    their images. A model of one class can't choose wrongly, so its
+    accuracies are None, and what it lets pass and flags is all there is to say.
     """
 
     images: int
@@ -70,10 +74,12 @@ class Evaluation:
     top1_interval: list[float] | None = None
     seen_in_training: int | None = None
     skipped: Sequence[Skipped] = ()
+    mistaken_items: Sequence[Item] = field(default=(), repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         mistakes = [{"truth": truth} | prediction.to_dict() for truth, prediction in self.mistakes]
-        summary = asdict(replace(self, mistakes=[])) | {"mistakes": mistakes}
+        summary = asdict(replace(self, mistakes=[], mistaken_items=())) | {"mistakes": mistakes}
+        del summary["mistaken_items"]
         return summary | {"skipped": len(self.skipped), "skipped_files": summary["skipped"]}
 
 

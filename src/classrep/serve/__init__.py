@@ -9,7 +9,7 @@ import uvicorn
 
 from classrep.errors import ClassrepError
 from classrep.serve.api import create_app
-from classrep.serve.guard import Policy
+from classrep.serve.guard import Policy, edits_option
 from classrep.serve.store import Store
 from classrep.threads import serial_blas
 
@@ -21,14 +21,14 @@ def run(store: Store, policy: Policy, port: int) -> None:
     """Serve until interrupted."""
     if not store.path.exists() and not policy.may_edit:
         raise ClassrepError(
-            f"There is no model file {store.path}, and edits are off. Check the path, or --allow-edits."
+            f"There is no model file {store.path}, and edits are off. Check the path, or pass {edits_option()}."
         )
     store.warm_up()
     is_v6 = ":" in policy.host
     try:
         listener = socket.create_server((policy.host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
     except OSError as error:
-        raise ClassrepError(f"Can't listen on {policy.host}:{port}: {error.strerror}. Try another --port.") from error
+        raise ClassrepError(f"Can't listen on {policy.host}:{port}: {error.strerror}. Try another port.") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     address = f"http://{f'[{policy.host}]' if is_v6 else policy.host}:{listener.getsockname()[1]}"
     state = "" if store.path.exists() else ", a new model with no classes yet,"

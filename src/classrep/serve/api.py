@@ -20,7 +20,9 @@ from classrep.editing import Change
 from classrep.errors import ClassrepError
 from classrep.export import export_onnx
 from classrep.features.embedded import Embedded
+from classrep.features.embedder import Embedder
 from classrep.features.pooling import pooled
+from classrep.files import is_read_only
 from classrep.images.decode import declared_pixels
 from classrep.images.item import Item
 from classrep.model.familiarity import DEFAULT_PASS_RATE
@@ -28,7 +30,8 @@ from classrep.serve import schemas
 from classrep.serve.guard import Guard, Policy
 from classrep.serve.metrics import Metered, Metrics
 from classrep.serve.store import Store, Unavailable
-from classrep.sources.labels import class_name
+from classrep.serve.uploads import InMemoryRoute
+from classrep.sources.labels import class_name, readable
 
 STATIC = Path(__file__).parent / "static"
 MAX_IMAGES = 256
@@ -57,6 +60,7 @@ def create_app(store: Store, policy: Policy) -> FastAPI:
     app = FastAPI(
         title="classrep", version=__version__, docs_url=None, redoc_url=None, responses=problems, telemetry=NO_TELEMETRY
     )
+    app.router.route_class = InMemoryRoute
     metrics = Metrics()
     app.add_middleware(Guard, policy=policy)
     app.add_middleware(Metered, metrics=metrics)
@@ -71,7 +75,7 @@ def _add_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(ClassrepError)
     @app.exception_handler(Unavailable)
     async def refused(_: Request, error: Exception) -> Response:
-        return JSONResponse({"detail": str(error)}, 503 if isinstance(error, Unavailable) else 409)
+        return JSONResponse({"detail": readable(str(error))}, 503 if isinstance(error, Unavailable) else 409)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
@@ -93,8 +97,8 @@ def _add_images(app: FastAPI, store: Store, policy: Policy, metrics: Metrics) ->
                 )
         return [Item(content) for content in contents]
 
-    async def embedded(model: Classifier, items: list[Item]) -> list[Embedded]:
-        return await run_in_threadpool(lambda: list(model.embedder.stream(items)))
+    async def embedded(embedder: Embedder, items: list[Item]) -> list[Embedded]:
+        return await run_in_threadpool(lambda: list(embedder.stream(items)))
 
     @app.post("/v1/predict", response_model=list[schemas.PredictionRow | schemas.ErrorRow])  # type: ignore[valid-type]
     async def predict(
@@ -112,7 +116,7 @@ def _add_images(app: FastAPI, store: Store, policy: Policy, metrics: Metrics) ->
     async def features(images: Uploads) -> Response:
         """Give images' features, for a client that holds only the head."""
         model, rows = await _current(store), list[dict[str, Any]]()
-        for result, upload in zip(await embedded(model, await receive(images)), images, strict=True):
+        for result, upload in zip(await embedded(model.embedder, await receive(images)), images, strict=True):
             rows.append({"path": upload.filename or ""})
             if result.features is None:
                 rows[-1]["error"] = result.error
@@ -127,11 +131,16 @@ def _add_images(app: FastAPI, store: Store, policy: Policy, metrics: Metrics) ->
         images: Uploads,
         move: Annotated[bool, Form(description="Correct these images: take them out of other classes.")] = False,
     ) -> schemas.Changed:
-        """Add images to a class. The change is on disk before this answers."""
+        """Add images to a class. The change is on disk before this answers.
+
+        A class that loses all its images to a move is kept beside the model file.
+        """
         name, model = class_name(label), await _current(store)
         if not name.isprintable() or name in (".", ".."):
             raise HTTPException(422, f"{name!r} couldn't be named in a URL. Choose another label.")
-        results = await embedded(model, [replace(item, label=name) for item in await receive(images)])
+        items = [replace(item, label=name) for item in await receive(images)]
+        embedder = await run_in_threadpool(model.embedder.settled, items)
+        results = await embedded(embedder, items)
         skipped = [
             schemas.ErrorRow(path=upload.filename or "", error=result.error)
             for result, upload in zip(results, images, strict=True)
@@ -141,8 +150,7 @@ def _add_images(app: FastAPI, store: Store, policy: Policy, metrics: Metrics) ->
             raise HTTPException(422, f"No image could be read. {skipped[0].path}: {skipped[0].error}.")
 
         def edit(latest: Classifier) -> Change:
-            latest.space.require_same(model.space)
-            return latest.absorb([result for result in results if result.error is None], move=move)
+            return latest.absorb([result for result in results if result.error is None], embedder.space, move=move)
 
         return await _changed(store, lambda: store.change(edit), skipped)
 
@@ -161,13 +169,13 @@ def _add_model(app: FastAPI, store: Store, policy: Policy) -> None:
         """Remove a class. A backup of it is kept beside the model file."""
         if class_name(label) not in (await _current(store)).classes:
             raise HTTPException(404, f"The model has no class {label!r}.")
-        return await _changed(store, lambda: store.remove(label), [])
+        return await _changed(store, lambda: store.change(lambda model: model.remove(label)), [])
 
     @app.get("/v1/info")
     def info() -> dict[str, Any]:
         """Describe the model, as `classrep info --json` does, and say whether it can be edited here."""
         model = store.current()
-        return model.info() | {"editable": policy.may_edit and model.contents.has_bank}
+        return model.info() | {"editable": policy.may_edit and model.contents.has_bank and not is_read_only(store.path)}
 
     @app.get("/v1/model", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})
     def download() -> Response:

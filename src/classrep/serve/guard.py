@@ -13,10 +13,12 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from classrep.errors import ClassrepError
+from classrep.errors import ClassrepError, worded
 
 # The page, and what it needs before it can ask for the token. None of it tells anything of the model.
 _PUBLIC = re.compile(r"/(|docs|health|openapi\.json|static/.*)")
+# A read-only service answers only these and GET, so a new route is closed until it is listed.
+_HARMLESS_POSTS = ("/v1/predict", "/v1/features")
 STALL_SECONDS = 30
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
@@ -31,6 +33,10 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return False
+
+
+def edits_option() -> str:
+    return worded(python="`edits=True`", command="--allow-edits")
 
 
 @dataclass(frozen=True)
@@ -48,9 +54,8 @@ class Policy:
         if self.token is not None and not re.fullmatch(r"[!-~]+", self.token):
             raise ClassrepError("The token is empty, or has spaces or characters outside ASCII. Choose another.")
         if self.token is None and not is_loopback(self.host):
-            raise ClassrepError(
-                f"Other machines could reach {self.host!r}, so it needs a token. Set CLASSREP_TOKEN, or pass --token."
-            )
+            way = worded(python="Give one as `token`", command="Set CLASSREP_TOKEN, or pass --token")
+            raise ClassrepError(f"Other machines could reach {self.host!r}, so it needs a token. {way}.")
 
     @property
     def may_edit(self) -> bool:
@@ -62,8 +67,11 @@ class Guard:
         self.app, self.policy, self.queued = app, policy, 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] == "lifespan":
             await self.app(scope, receive, send)
+            return
+        if scope["type"] != "http":
+            await send({"type": "websocket.close"})
             return
         received, more = 0, True
 
@@ -84,7 +92,7 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        is_work = scope["path"].startswith("/v1/")
+        is_work = _route_path(scope).startswith("/v1/")
         if refusal := self._refusal(scope, Headers(scope=scope), is_work):
             await JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)(
                 scope, receive, send_with_headers
@@ -97,13 +105,14 @@ class Guard:
             self.queued -= is_work
 
     def _refusal(self, scope: Scope, headers: Headers, is_work: bool) -> HTTPException | None:
-        policy, host, is_public = self.policy, headers.get("host", ""), _PUBLIC.fullmatch(scope["path"])
+        policy, host, path, method = self.policy, headers.get("host", ""), _route_path(scope), scope["method"]
+        is_reading = method in ("GET", "HEAD")
+        is_public = is_reading and _PUBLIC.fullmatch(path)
         # Another site can point its own name at loopback. It can't learn a token, so with one any name will do.
-        if policy.token is None and not is_loopback(re.sub(r":\d+$", "", host)):
+        if policy.token is None and not is_loopback(_without_port(host)):
             return HTTPException(403, "The Host header isn't localhost. To serve under another name, set a token.")
-        origin = headers.get("origin")
         is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not is_public
-        if is_foreign or (origin is not None and origin.partition("://")[2].lower() != host.lower()):
+        if is_foreign or not self._has_own_origin(headers):
             return HTTPException(403, "Requests from other sites are refused.")
         if policy.token is not None and not is_public:
             scheme, _, given = headers.get("authorization", "").partition(" ")
@@ -111,15 +120,37 @@ class Guard:
                 return HTTPException(
                     401, "Send the header Authorization: Bearer TOKEN.", {"WWW-Authenticate": "Bearer"}
                 )
-        if not policy.may_edit and scope["method"] != "GET" and scope["path"].startswith("/v1/classes"):
-            return HTTPException(403, "This service is read-only. Start it with --allow-edits to change the model.")
+        if not policy.may_edit and not (is_reading or (method == "POST" and path in _HARMLESS_POSTS)):
+            return HTTPException(403, f"This service is read-only. Start it with {edits_option()} to change the model.")
         if int(headers.get("content-length", 0)) > policy.max_body:
             return self._too_large()
         if is_work and self.queued >= policy.max_queue:
             return HTTPException(429, "The service is busy. Try again shortly.", {"Retry-After": "1"})
         return None
 
+    def _has_own_origin(self, headers: Headers) -> bool:
+        """A proxy may drop the port from Host, as nginx's `$host` does.
+
+        Then the browser's own word will do. So will the name alone, where a page on another port would lack the token.
+        """
+        if "origin" not in headers:
+            return True
+        origin, host = headers["origin"].partition("://")[2].lower(), headers.get("host", "").lower()
+        may_lack_port = self.policy.token is not None or headers.get("sec-fetch-site") == "same-origin"
+        return origin == host or (may_lack_port and _without_port(origin) == host)
+
     def _too_large(self) -> HTTPException:
         return HTTPException(
             413, f"The request is over the limit of {self.policy.max_body:,} bytes. Send less at once."
         )
+
+
+def _route_path(scope: Scope) -> str:
+    """Give the path that routes are matched against: ASGI's own includes the prefix that the app is mounted under."""
+    path: str = scope["path"]
+    prefix = scope.get("root_path", "")
+    return path[len(prefix) :] if path.startswith(f"{prefix}/") else path
+
+
+def _without_port(host: str) -> str:
+    return re.sub(r":\d+$", "", host)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import gc
 import logging
-import shutil
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -16,10 +15,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from classrep.classifier import Classifier
-from classrep.editing import Change
 from classrep.errors import ClassrepError
 from classrep.features.settings import Settings
-from classrep.files import PathLike, check_output, locked
+from classrep.files import PathLike, check_output, is_read_only, locked, replacing
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -41,8 +39,11 @@ class Store:
             model = blank or Classifier(settings=self._settings)
         else:
             model = Classifier.load(path, settings=self._settings)
-            if blank is not None and blank.space != model.space:
-                raise ClassrepError(f"{path} exists, and has its own backbone. Leave out the backbone and the size.")
+            if blank is not None and blank.space.digest not in model.space.accepted_digests:
+                raise ClassrepError(
+                    f"{path} exists, and has its own backbone. "
+                    "Leave out the backbone, the size, the white level and the bands."
+                )
         self._state = stamp, model
 
     def warm_up(self) -> None:
@@ -66,12 +67,15 @@ class Store:
 
     def change(self, edit: Callable[[Classifier], T]) -> T:
         """Apply an edit to the latest model. It is on disk when this returns."""
+        if is_read_only(self.path):
+            raise ClassrepError("The model file is read-only. Make it writable, or serve a copy.")
         # The file's lock comes first, so that waiting for another program doesn't hold up predictions.
         with ExitStack() as stack:
             with _private("locked"):
                 stack.enter_context(locked(self.path))
-            model = self.current().copy()
-            result = edit(model)
+            before = self.current()
+            result = edit(model := before.copy())
+            self._keep_lost_classes(before, model)
             if model.classes:
                 model.fitted  # noqa: B018  Derived before the lock below is taken.
             with self._lock, _private("saved"):
@@ -80,30 +84,23 @@ class Store:
         _release_memory()
         return result
 
-    def remove(self, label: str) -> Change:
-        """Remove a class, first saving it beside the model as a model of its own, which `merge` can restore."""
-
-        def edit(model: Classifier) -> Change:
-            before = model.copy()
-            change = model.remove(label)
-            kept = before.with_bank(before.bank.remove(model.classes))
+    def _keep_lost_classes(self, before: Classifier, after: Classifier) -> None:
+        """Save the classes that an edit drops as a model of their own, beside this one, which `merge` can restore."""
+        if lost := before.classes.keys() - after.classes.keys():
+            kept = before.with_bank(before.bank.remove(before.classes.keys() - lost))
             names = (self.path.with_suffix(f".removed-{number}.crl") for number in count(1))
             with _private("backed up"):
                 backup = next(name for name in names if not name.exists())
-                kept.save(backup, overwrite=False)
-                if self.path.exists():
-                    shutil.copymode(self.path, backup)
-            return change
-
-        return self.change(edit)
+                with replacing(backup, like=self.path) as stream:
+                    kept.write(stream)
 
     def _refresh(self) -> None:
         (known, old), stamp = self._state, self._stamp()
         if stamp not in (None, known):
             with _private("read"):
                 model = Classifier.load(self.path, settings=self._settings)
-            if model.space == old.space:
-                model = model.with_embedder(old.embedder)
+            if model.space.looks == old.space.looks:
+                model = model.with_embedder(old.embedder.with_reading(model.space.reading))
             self._state = stamp, model
 
     def _stamp(self) -> tuple[int, int, int] | None:

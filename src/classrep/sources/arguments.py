@@ -14,7 +14,7 @@ from classrep.errors import ClassrepError
 from classrep.images.item import ImageLike, Item
 from classrep.sources import data_frames, tree
 from classrep.sources.data import Data
-from classrep.sources.find import expand, labelled
+from classrep.sources.find import expand, is_clip, labelled
 from classrep.sources.labels import class_name, group_name, is_missing
 from classrep.sources.names import is_video
 from classrep.sources.objects import sources_in
@@ -87,6 +87,8 @@ def subset(items: Sequence[Item], limit: int) -> list[Item]:
 
 def _is_long(source: object) -> bool:
     """Whether a source may stand for more images than should be listed at once."""
+    if isinstance(source, Item):
+        return is_clip(source) and source.time is None
     if isinstance(source, str | os.PathLike):
         return is_video(path := os.fspath(source)) or tree.is_folder(path)
     return data_frames.is_streamed(source)

@@ -70,6 +70,16 @@ def unlabelled(sources: Iterable[Any] | Data) -> Iterator[Item]:
     return (item for data in sources_in(sources) for item in expand(data))
 
 
+def unopened(data: Data) -> list[Item]:
+    """List as `unlabelled` does, but with each video as one item, so that its length costs no memory."""
+    return [item for each in sources_in(data) for item in _found(each.source, each)]
+
+
+def is_clip(item: Item) -> bool:
+    """Whether an item names a video whose frames are yet to be listed."""
+    return isinstance(item.source, str | os.PathLike) and is_video(item.path or "") and "://" not in str(item.path)
+
+
 def expand(data: Data) -> Iterator[Item]:
     """Expand one source."""
     return _with_frames(_found(data.source, data), data.every)
@@ -190,7 +200,7 @@ def _checked(items: list[Item], name: str, need_labels: bool) -> list[Item]:
 
 def _with_frames(items: Iterable[Item], every: float) -> Iterator[Item]:
     for item in items:
-        if isinstance(item.source, str | os.PathLike) and is_video(item.path or "") and "://" not in str(item.path):
+        if is_clip(item):
             yield from frames_of(item, every)
         elif item.time is not None and not isinstance(item.source, Frame):
             # In a table of stills, a `time` column means something else.

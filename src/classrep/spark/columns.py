@@ -1,6 +1,6 @@
 """Add predictions or features as columns, to batch and streaming DataFrames alike."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import is_dataclass
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
@@ -14,7 +14,7 @@ from classrep.errors import ClassrepError
 from classrep.features.pooling import pooled
 from classrep.features.presets import BackboneChoice
 from classrep.features.settings import Settings
-from classrep.model.answers import ANSWER_FIELDS
+from classrep.model.answers import ANSWER_FIELDS, EXTRA_FIELDS
 from classrep.model.familiarity import DEFAULT_PASS_RATE
 from classrep.spark.delivery import deliver
 from classrep.spark.fitting import signed
@@ -36,12 +36,14 @@ def add_predictions(
     pass_rate: float = DEFAULT_PASS_RATE,
     classes: Collection[object] | None = None,
 ) -> DataFrame:
-    """Add `prediction`, `confidence`, `unknown`, `familiarity`, `top` and `error`. A bad row has only its error."""
+    """Add `prediction`, `confidence`, `unknown`, `familiarity`, `top`, `taken` and `error`, which a bad row has."""
     source, question = Input.of(frame, input_col, box_col), model.question(top, pass_rate, classes)
     require_space_id(source.space_id, model.space)
     is_features = source.is_features
     delivery = deliver(frame.sparkSession, model, backbones=not is_features, heads=True)
-    kinds = {field.name: _spark_type(field.kind) for field in ANSWER_FIELDS} | {"error": "string"}
+    kinds = {field.name: _spark_type(field.kind) for field in (*ANSWER_FIELDS, EXTRA_FIELDS["taken"])} | {
+        "error": "string"
+    }
 
     def rows(values: pd.Series, boxes: pd.Series) -> Iterator[tuple[Any, ...]]:
         predictor, embedder = delivery.predictor(question), delivery.embedder()
@@ -58,13 +60,18 @@ def add_features(
     *,
     input_col: str | None = None,
     box_col: str | None = None,
+    white_level: float | None = None,
+    bands: Sequence[int] | None = None,
     settings: Settings | None = None,
 ) -> DataFrame:
-    """Add `features`, `classrep_id` and `error`. Fitting those with the same backbone equals fitting the images."""
+    """Add `features`, `classrep_id` and `error`. Fitting those with the same backbone equals fitting the images.
+
+    Each row stands alone, so deep images are scaled alike only by a `white_level`, or by a model's space as `backbone`.
+    """
     source = Input.of(frame, input_col, box_col)
     if source.is_features:
         raise ClassrepError(f"The column {source.name} already holds features. Name the images' column as input_col.")
-    model = Classifier(backbone, settings=settings)
+    model = Classifier(backbone, white_level=white_level, bands=bands, settings=settings)
     delivery = deliver(frame.sparkSession, model, backbones=True, heads=False)
 
     def rows(values: pd.Series, boxes: pd.Series) -> Iterator[tuple[Any, ...]]:

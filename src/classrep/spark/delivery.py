@@ -20,6 +20,7 @@ from classrep.features.cpu import CpuRunner
 from classrep.features.embedder import Embedder
 from classrep.features.settings import Settings
 from classrep.features.space import FeatureSpace
+from classrep.images.reading import Reading
 from classrep.model import container
 from classrep.model.answers import Question
 from classrep.model.contents import Contents
@@ -32,14 +33,15 @@ _sent: WeakKeyDictionary[SparkSession, set[str]] = WeakKeyDictionary()
 
 @dataclass(frozen=True)
 class Delivery:
-    """The names of the files sent. It is all that a task carries."""
+    """The names of the files sent, and how to read images. It is all that a task carries."""
 
     backbones: str
+    reading: Reading
     heads: str | None = None
 
     def embedder(self) -> Embedder:
         context = TaskContext.get()
-        return _embedder(self.backbones, int(context.cpus()) if context else 1)
+        return _embedder(self.backbones, int(context.cpus()) if context else 1).with_reading(self.reading)
 
     def predictor(self, question: Question) -> Predictor:
         assert self.heads is not None
@@ -48,7 +50,7 @@ class Delivery:
 
 def deliver(spark: SparkSession, model: Classifier, *, backbones: bool, heads: bool) -> Delivery:
     """Send a model's feature space; with its `backbones` if there are images to embed, and its `heads` to predict."""
-    runner, space = model.embedder.runner, model.space.to_dict()
+    runner, space = model.embedder.runner, model.space.with_reading(Reading()).to_dict()
     if not isinstance(runner, CpuRunner):
         raise ClassrepError(f"Executors run the backbones on their CPUs. Leave out {option('device')}.")
     graphs = {
@@ -57,9 +59,9 @@ def deliver(spark: SparkSession, model: Classifier, *, backbones: bool, heads: b
     container.write(stream := io.BytesIO(), {"kind": "backbones", "feature_space": space}, graphs)
     sent = _send(spark, stream.getvalue())
     if not heads:
-        return Delivery(sent)
+        return Delivery(sent, model.space.reading)
     write_model(stream := io.BytesIO(), model.contents, whole=False)
-    return Delivery(sent, _send(spark, stream.getvalue()))
+    return Delivery(sent, model.space.reading, _send(spark, stream.getvalue()))
 
 
 def _send(spark: SparkSession, content: bytes) -> str:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -23,15 +24,17 @@ from classrep.features.embedded import Skipped, require_images, skip
 from classrep.features.presets import BackboneChoice
 from classrep.features.settings import Settings
 from classrep.features.space import FeatureSpace
+from classrep.images.settling import Measure, settled_by
 from classrep.model.bank import Bank, Row
 from classrep.model.representative import Representative
 from classrep.sources.labels import class_name
 from classrep.spark.delivery import Delivery, deliver
-from classrep.spark.rows import Input, column, embed_values
+from classrep.spark.rows import Input, column, embed_values, settle_or_embed_values
 from classrep.spark.session import parallelism
 
 # Between the stages, a row is an image or a part of a class, or it has an `error` and passes through.
-_IMAGES = "label string, id long, group long, features binary, path string, error string"
+# So does a deep image that has a say in the model's levels, with its `measure`.
+_IMAGES = "label string, id long, group long, features binary, path string, error string, measure string"
 _ARRAYS = {
     "total": np.float64,
     "ids": np.uint64,
@@ -40,7 +43,9 @@ _ARRAYS = {
     "sample_groups": np.uint64,
     "sample_corrected": np.uint8,
 }
-_CLASSES = f"label string, rows long, path string, error string, {', '.join(f'{name} binary' for name in _ARRAYS)}"
+_CLASSES = "label string, rows long, path string, error string, measure string, " + ", ".join(
+    f"{name} binary" for name in _ARRAYS
+)
 
 
 def fit(
@@ -53,6 +58,8 @@ def fit(
     backbone: BackboneChoice = None,
     size: int | None = None,
     head: str | None = None,
+    white_level: float | None = None,
+    bands: Sequence[int] | None = None,
     partitions: int | None = None,
     settings: Settings | None = None,
 ) -> Classifier:
@@ -68,14 +75,15 @@ def fit(
         if first is None or not first[0]:
             raise ClassrepError(f"The column {source.name} holds no features. Give some.")
         backbone = FeatureSpace.of_vectors(first[0])
-    model = Classifier(backbone or "default", size=size, head=head, settings=settings)
+    model = Classifier(
+        backbone or "default", size=size, head=head, white_level=white_level, bands=bands, settings=settings
+    )
     if source.is_features and model.space.pooled_width != model.space.width:
         raise ClassrepError(
             "This backbone pools each class's mean, which features that are pooled already can't give. Fit the images."
         )
     if not model.space.is_of_vectors:
         require_space_id(source.space_id, model.space)
-    delivery = deliver(spark, model, backbones=not source.is_features, heads=False)
 
     def optional(name: str | None, usual: str, kind: str) -> Any:
         name = name or (usual if usual in frame.columns else None)
@@ -92,45 +100,86 @@ def fit(
     if partitions and not source.is_features:
         chosen = chosen.repartition(partitions)
     tasks = partitions or parallelism(spark)
-    images = chosen.mapInArrow(partial(_embed, delivery, source.is_features), _IMAGES)
-    # Copies of an image meet in one task, and a class of any size is spread over them all.
-    parts = images.repartition(tasks, "id").sortWithinPartitions("label").mapInArrow(_reduce, _CLASSES)
-    classes = parts.repartition(tasks, "label").sortWithinPartitions("label").mapInArrow(_merge, _CLASSES)
-    return _collect(classes, model, has_integer_labels=isinstance(frame.schema[label_col].dataType, IntegralType))
+    delivery = deliver(spark, model, backbones=not source.is_features, heads=False)
+
+    def run(delivery: Delivery, *, settling: bool) -> _Gathered:
+        images = chosen.mapInArrow(partial(_embed, delivery, source.is_features, settling), _IMAGES)
+        # Copies of an image meet in one task, and a class of any size is spread over them all.
+        parts = images.repartition(tasks, "id").sortWithinPartitions("label").mapInArrow(_reduce, _CLASSES)
+        return _gather(parts.repartition(tasks, "label").sortWithinPartitions("label").mapInArrow(_merge, _CLASSES))
+
+    # Images of 8 bits are read once. Deep ones are only measured at first, since their levels depend on them all.
+    gathered = run(delivery, settling=not source.is_features)
+    if gathered.measures:
+        embedder = model.embedder.with_reading(settled_by(model.space.reading, gathered.measures))
+        model = Classifier.of(model.contents.in_space(embedder.space), embedder)
+        gathered = run(replace(delivery, reading=embedder.space.reading), settling=False)
+    return _finish(gathered, model, has_integer_labels=isinstance(frame.schema[label_col].dataType, IntegralType))
 
 
-def _collect(frame: DataFrame, model: Classifier, *, has_integer_labels: bool) -> Classifier:
-    classes, skipped, named, rows = {}, list[Skipped](), set(), 0
+@dataclass
+class _Gathered:
+    """What the executors gave: whole classes and their number of rows, the rows that failed, and any measures."""
+
+    classes: dict[str, Representative] = field(default_factory=dict)
+    rows: int = 0
+    failures: list[Any] = field(default_factory=list)
+    measures: list[Measure] = field(default_factory=list)
+
+
+def _gather(frame: DataFrame) -> _Gathered:
+    gathered = _Gathered()
     for row in frame.toLocalIterator(prefetchPartitions=True):
-        if row.error is None:
-            classes[row.label], rows = _unpack(row), rows + row.rows
-            continue
+        if row.measure is not None:
+            fields = json.loads(row.measure)
+            gathered.measures.append(Measure(**fields | {"path": row.path, "levels": tuple(fields["levels"])}))
+        elif row.error is not None:
+            gathered.failures.append(row)
+        else:
+            gathered.classes[row.label] = _unpack(row)
+            gathered.rows += row.rows
+    return gathered
+
+
+def _finish(gathered: _Gathered, model: Classifier, *, has_integer_labels: bool) -> Classifier:
+    classes, skipped = gathered.classes, list[Skipped]()
+    for row in gathered.failures:
         model.embedder.settings.check_unreadable(row.path, row.error)
-        named.add(row.label)
         skip(row.path, row.error, skipped)
-    require_images(named - {None} - classes.keys())
+    require_images({row.label for row in gathered.failures} - {None} - classes.keys())
     if not classes:
         raise ClassrepError("The DataFrame has no labelled rows. Give at least one.")
     bank = Bank(model.space.width, classes)
     contents = model.contents.with_bank(bank, {name: int(name) for name in classes} if has_integer_labels else {})
-    change = Change(added=bank.images, unchanged=rows - bank.images, skipped=tuple(skipped))
+    change = Change(added=bank.images, unchanged=gathered.rows - bank.images, skipped=tuple(skipped))
     return Classifier.of(contents, model.embedder, change)
 
 
-def _embed(delivery: Delivery, is_features: bool, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    embedder = delivery.embedder()
+def _embed(
+    delivery: Delivery, is_features: bool, settling: bool, batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    embedder, reported = delivery.embedder(), set[str]()
+    embed = settle_or_embed_values if settling else partial(embed_values, is_features=is_features)
     for batch in batches:
         values = batch["value"].to_numpy(zero_copy_only=False)
-        results = embed_values(embedder, values, batch["box"].to_pylist(), is_features=is_features)
+        results = embed(embedder, values, batch["box"].to_pylist())
         rows, others = (
             list[dict[str, Any]](),
             (batch[name].to_pylist() for name in ("label", "group", "path", "classrep_id")),
         )
         for result, value, label, group, path, known_id in zip(results, values, *others, strict=True):
+            path = path or (value if isinstance(value, str) else None)
             row = {"label": class_name(label) if label and label.strip() else None}
-            if result.features is None or row["label"] is None:
-                path = path or (value if isinstance(value, str) else None)
-                rows.append(row | {"id": len(rows), "path": path, "error": result.error or "it has no label"})
+            failed = row | {"id": len(rows), "path": path}
+            if row["label"] is None:
+                rows.append(failed | {"error": "it has no label"})
+            elif isinstance(result, Measure):
+                # Most images of a set call for the same levels, and the driver needs each only once.
+                if (measure := json.dumps(asdict(replace(result, path=None)))) not in reported:
+                    reported.add(measure)
+                    rows.append(failed | {"error": "its levels aren't settled", "measure": measure})
+            elif result.features is None:
+                rows.append(failed | {"error": result.error})
             else:
                 image_id = known_id if is_features and known_id is not None else signed(result.id)
                 unit = signed(Row.of(replace(result, item=replace(result.item, group=group))).group)
@@ -144,7 +193,7 @@ def _reduce(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     def runs() -> Iterator[tuple[str | None, pa.RecordBatch]]:
         for batch in batches:
             failed = batch["error"].is_valid()
-            errors.extend(batch.filter(failed).select(["label", "path", "error"]).to_pylist())
+            errors.extend(batch.filter(failed).select(["label", "path", "error", "measure"]).to_pylist())
             start, batch = 0, batch.filter(compute.invert(failed))
             for label, run in groupby(batch["label"].to_pylist()):
                 yield label, batch.slice(start, length := len(list(run)))

@@ -17,10 +17,14 @@ from pyspark.sql import DataFrame, SparkSession
 
 from classrep.errors import ClassrepError
 from classrep.files import PathLike
-from classrep.images.item import Item
-from classrep.sources.find import check_classes, labelled, unlabelled
+from classrep.images.item import Item, Stored
+from classrep.sources.data import Data, as_data
+from classrep.sources.find import check_classes, expand, labelled
+from classrep.sources.labels import readable
 from classrep.sources.manifest import read_manifest
 from classrep.sources.names import class_of, is_candidate, is_litter, is_manifest, sidecars
+from classrep.sources.objects import sources_in
+from classrep.spark.references import reference_to
 from classrep.spark.session import parallelism
 from classrep.spark.storage import fetch, is_uri, locate
 
@@ -34,36 +38,42 @@ _SCHEMA = pa.schema(
         "label": pa.string(),
         "group": pa.string(),
         "box": pa.list_(pa.float64()),
+        "time": pa.float64(),
     }
 )
 
 
-def labelled_frame(spark: SparkSession, data: PathLike) -> DataFrame:
-    """List a folder of class folders or a manifest, by its path or its URI.
+def labelled_frame(spark: SparkSession, data: PathLike | Data) -> DataFrame:
+    """List labelled images by their source's path, or a folder of class folders or a table by its URI.
 
-    The columns are `position` (in the listing), `path` (as found), `image` (absolute), `label`, `group` and `box`.
+    The columns are `position` (in the listing), `path` (as found), `image` (what executors read), `label`, `group`,
+    `box` and `time`.
     """
-    data = os.fspath(data)
-    if not is_uri(data):
+    data = as_data(data)
+    if (uri := _uri_of(data)) is None:
         return _frame(spark, labelled(data))
-    if is_manifest(data):
+    if is_manifest(uri):
         return _frame(spark, _remote_manifest(data, need_labels=True))
-    names = _remote_files(data)
+    names = _remote_files(uri)
     folders = sorted({name.partition("/")[0] for name in names if "/" in name})
-    check_classes(data, folders, [name for name in names if "/" not in name])
-    return _frame(spark, [Item(f"{data.rstrip('/')}/{name}", class_of(name)) for name in names if "/" in name])
+    check_classes(uri, folders, [name for name in names if "/" not in name])
+    return _frame(spark, [Item(f"{uri.rstrip('/')}/{name}", class_of(name)) for name in names if "/" in name])
 
 
-def unlabelled_frame(spark: SparkSession, *paths: PathLike) -> DataFrame:
-    """List images, folders and manifests in order, with the same columns."""
-    return _frame(spark, [item for path in paths for item in _expand(os.fspath(path))])
+def unlabelled_frame(spark: SparkSession, *paths: PathLike | Data) -> DataFrame:
+    """List any sources of images in order, with the same columns."""
+    return _frame(spark, [item for data in sources_in(paths) for item in _expand(data)])
 
 
-def _expand(path: str) -> Iterable[Item]:
-    if not is_uri(path):
-        return unlabelled([path])
+def _uri_of(data: Data) -> str | None:
+    return data.source if isinstance(data.source, str) and is_uri(data.source) else None
+
+
+def _expand(data: Data) -> Iterable[Item]:
+    if (path := _uri_of(data)) is None:
+        return expand(data)
     if is_manifest(path):
-        return _remote_manifest(path, need_labels=False)
+        return _remote_manifest(data, need_labels=False)
     with _reaching(path):
         system, inner = locate(path)
         is_folder = system.get_file_info(inner).type == fs.FileType.Directory
@@ -86,20 +96,27 @@ def _remote_files(uri: str) -> list[str]:
     return ["/".join(parts) for parts in kept]
 
 
-def _remote_manifest(uri: str, *, need_labels: bool) -> list[Item]:
+def _remote_manifest(data: Data, *, need_labels: bool) -> list[Item]:
+    uri = data.source
     with tempfile.TemporaryDirectory() as folder:
         parent, _, name = uri.rpartition("/")
         with _reaching(uri):
             Path(folder, name).write_bytes(fetch(uri))
-        items = list(read_manifest(Path(folder, name), need_labels=need_labels))
+        items = list(
+            read_manifest(replace(data, source=Path(folder, name), image_folder=None), need_labels=need_labels)
+        )
 
     def place(path: str) -> str:
         if not path.startswith(folder):
             return path
+        if data.image_folder is not None:
+            return os.fspath(data.image_folder).rstrip("/") + path.removeprefix(folder).replace("\\", "/")
         scheme, _, rest = parent.partition("://")
         return f"{scheme}://{posixpath.normpath(rest + path.removeprefix(folder).replace(chr(92), '/'))}"
 
-    return [replace(item, source=place(str(item.source))) for item in items]
+    if not all(isinstance(item.source, str) for item in items):
+        raise ClassrepError(f"{uri} holds the images themselves. Read it with Spark, and pass the DataFrame in Python.")
+    return [replace(item, source=place(str(item.source)), time=None) for item in items]
 
 
 @contextmanager
@@ -111,17 +128,16 @@ def _reaching(uri: str) -> Iterator[None]:
 
 
 def _frame(spark: SparkSession, items: Sequence[Item]) -> DataFrame:
-    paths = [str(item.source) for item in items]
     here = Path.cwd()
     columns = [
         range(len(items)),
-        paths,
-        [path if is_uri(path) else os.path.join(here, path) for path in paths],  # noqa: PTH118
-        *([getattr(item, name) for item in items] for name in ("label", "group", "box")),
+        [item.path and readable(item.path) for item in items],
+        [reference_to(item.source, here) for item in items],
+        *([getattr(item, name) for item in items] for name in ("label", "group", "box", "time")),
     ]
-    try:
-        table = pa.table(list(map(list, columns)), schema=_SCHEMA)
-    except UnicodeEncodeError as error:
-        raise ClassrepError(f"Spark can't carry the name {error.object!r}, which isn't UTF-8. Rename it.") from None
-    tasks = min(len(items), max(parallelism(spark), len(items) // TASK_IMAGES))
-    return spark.createDataFrame(table).repartition(max(1, tasks))
+    frame = spark.createDataFrame(pa.table(list(map(list, columns)), schema=_SCHEMA))
+    tasks = max(1, min(len(items), max(parallelism(spark), len(items) // TASK_IMAGES)))
+    if any(isinstance(item.source, Stored) for item in items):
+        # A clip or a Parquet file is quick to read only forwards, so each task gets one run of it.
+        return frame.repartitionByRange(tasks, "position").sortWithinPartitions("position")
+    return frame.repartition(tasks)

@@ -40,11 +40,16 @@ class _Params(HasInputCol, HasPredictionCol):
 class ClassrepClassifier(
     Estimator["ClassrepModel"], _Params, HasLabelCol, DefaultParamsReadable, DefaultParamsWritable
 ):
-    """Params: `inputCol`, `labelCol`, `groupCol`, `predictionCol`, `backbone`, `head`, `passRate` and `top`."""
+    """Params: `inputCol`, `labelCol`, `groupCol`, `predictionCol`, `backbone`, `head`, `passRate` and `top`.
+
+    `whiteLevel` and `bands` say how deep and multi-band images are read.
+    """
 
     groupCol = _param("groupCol", "the column of groups, which are held out together")
     backbone = _param("backbone", "a preset or a timm name")
     head = _param("head", "whitened or cosine")
+    whiteLevel = _param("whiteLevel", "the value shown as white in deep images", TypeConverters.toFloat)
+    bands = _param("bands", "up to three bands, counted from 1", TypeConverters.toListInt)
 
     def __init__(self, **params: Any) -> None:
         super().__init__()
@@ -58,6 +63,8 @@ class ClassrepClassifier(
             group_col=self._optional("groupCol"),
             backbone=self._optional("backbone"),
             head=self._optional("head"),
+            white_level=self._optional("whiteLevel"),
+            bands=self._optional("bands"),
         )
         return self._copyValues(ClassrepModel(classifier))
 

@@ -18,9 +18,11 @@ from classrep.features.embedded import Embedded
 from classrep.features.embedder import Embedder
 from classrep.features.space import FeatureSpace
 from classrep.images.item import Item
+from classrep.images.settling import Measure, measure
 from classrep.model.answers import Prediction
 from classrep.model.representative import features_id
 from classrep.predicting import Predictor
+from classrep.spark.references import PREFIX, source_of
 from classrep.spark.storage import fetch, is_uri
 from classrep.threads import ordered_map
 
@@ -78,6 +80,22 @@ def embed_values(
     return (replace(result, error=fetched.errors.get(place, result.error)) for place, result in results)
 
 
+def settle_or_embed_values(
+    embedder: Embedder, values: Iterable[Any], boxes: Iterable[Any]
+) -> Iterator[Embedded | Measure]:
+    """Embed images as `embed_values` does, but give only the measure of one that bears on the model's levels."""
+    fetched, reading, measures = _Fetched(values, boxes), embedder.space.reading, dict[int, Measure]()
+
+    def screened() -> Iterator[Item]:
+        for place, item in enumerate(fetched):
+            if (found := measure(item, reading)) is not None and found.matters_to(reading):
+                measures[place], item = found, Item(b"")
+            yield item
+
+    for place, result in enumerate(embedder.stream(screened())):
+        yield measures.get(place) or replace(result, error=fetched.errors.get(place, result.error))
+
+
 def answer_values(
     predictor: Predictor, embedder: Embedder, values: Iterable[Any], boxes: Iterable[Any], *, is_features: bool
 ) -> Iterator[Prediction]:
@@ -114,9 +132,11 @@ class _Fetched:
 
 
 def _local(source: Any) -> Any:
-    """Give a value as bytes, or as a path on this machine."""
+    """Give a value as bytes, or as something to read on this machine."""
     if not isinstance(source, str | bytes | bytearray):
         raise ImageError("the image is null")
+    if isinstance(source, str) and source.startswith(PREFIX):
+        return source_of(source)
     if isinstance(source, str) and source.startswith("file:/"):
         # The form in which Spark's own readers give a local path; some of them escape it.
         path = "/" + source.removeprefix("file:").lstrip("/")

@@ -18,6 +18,7 @@ from pyspark.sql import SparkSession
 from classrep.errors import ClassrepError
 
 MIN_JAVA = 17
+USUAL_PARTITIONS = 200
 BATCH_ROWS, BATCH_BYTES = 1000, 32 * 2**20
 
 
@@ -67,11 +68,16 @@ def is_connect(spark: SparkSession) -> bool:
 def parallelism(spark: SparkSession) -> int:
     """Give the number of tasks to spread work over. A cluster's cores aren't known until its executors arrive."""
     if is_connect(spark) or not str(spark.sparkContext.master).startswith("local"):
-        return int(spark.conf.get("spark.sql.shuffle.partitions") or 200)
+        # Databricks sets this to `auto`.
+        setting = spark.conf.get("spark.sql.shuffle.partitions") or ""
+        return int(setting) if setting.isdecimal() else USUAL_PARTITIONS
     return 2 * spark.sparkContext.defaultParallelism
 
 
 def _cause(error: Exception) -> str:
-    """Give the innermost message of a stack trace, which is the one that names the cause."""
+    """Give the innermost message of a stack trace, which is the one that names the cause.
+
+    An executor's exception reaches the driver only as the text of its trace, so there is no type to go by.
+    """
     causes = re.findall(r"^(?:Caused by|)[: ]*[\w.]*(?:Error|Exception): (.+)$", str(error), re.MULTILINE)
     return (causes[-1] if causes else str(error).strip().partition("\n")[0])[:500]

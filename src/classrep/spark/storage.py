@@ -12,7 +12,8 @@ from classrep.errors import ImageError
 from classrep.images.limits import check_file_size
 
 _URI = re.compile(r"([a-z][a-z0-9]+)://([^/]*)/?(.*)", re.DOTALL)
-_LASTING = re.compile("ACCESS_DENIED|InvalidObjectState|Permission denied|Not a regular file|is a directory")
+# PyArrow raises a plain OSError with no errno for these, just as it does for a fault that may pass.
+_LASTING = re.compile("ACCESS_DENIED|InvalidObjectState|Not a regular file|is a directory")
 
 
 def is_uri(path: str) -> bool:
@@ -37,7 +38,7 @@ def fetch(uri: str) -> bytes:
     except FileNotFoundError:
         raise ImageError("no such file") from None
     except (OSError, ArrowInvalid) as error:
-        if isinstance(error, ArrowInvalid) or _LASTING.search(str(error)):
+        if isinstance(error, ArrowInvalid | PermissionError | IsADirectoryError) or _LASTING.search(str(error)):
             raise ImageError(f"it can't be read: {error}") from None
         raise
 
@@ -49,7 +50,18 @@ def _system(scheme: str, bucket: str) -> tuple[fs.FileSystem, str]:
     if scheme not in ("s3", "s3a"):
         return fs.FileSystem.from_uri(f"{scheme}://{bucket}/")
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    # Only AWS itself is asked where a bucket is, and only if nothing else was named.
-    region = region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket))
-    return fs.S3FileSystem(endpoint_override=endpoint, region=region), bucket
+    return fs.S3FileSystem(endpoint_override=endpoint, region=_region(bucket, is_on_aws=not endpoint)), bucket
+
+
+def _region(bucket: str, *, is_on_aws: bool) -> str:
+    """AWS_REGION is where this program runs, and the bucket may be elsewhere. Only AWS itself is asked where."""
+    named = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    if not is_on_aws:
+        return named or "us-east-1"
+    try:
+        return str(fs.resolve_s3_region(bucket))
+    except OSError:
+        # A private network, GovCloud or China has no way to the address that answers this.
+        if named:
+            return named
+        raise
