@@ -96,3 +96,16 @@ def cli():
         return result
 
     return run
+
+
+@pytest.fixture
+def command(capsys):
+    """Run a command in this process, which is far quicker, and give what it printed. A refusal is raised."""
+    from classrep.cli import app
+
+    def run(*arguments):
+        capsys.readouterr()
+        assert not app(list(map(str, arguments)), standalone_mode=False)
+        return capsys.readouterr().out
+
+    return run

@@ -264,3 +264,49 @@ def test_the_capture_time_comes_from_exif(format):
     assert taken(time="2024:05:31 18:04:09", zone="+02:00") == "2024-05-31T18:04:09+02:00"
     assert taken(time="0000:00:00 00:00:00") is None
     assert Original(saved(PHOTO, format)).taken() is None
+
+
+def with_hot_pixel(values):
+    values = values.copy()
+    values[5, 5] = 65535
+    return values
+
+
+def with_no_data(values):
+    values = values.astype(np.float32)
+    values[:2, :2] = -9999
+    return values
+
+
+def twelve_bits(pixels):
+    return np.round(pixels * (4095 / 255)).astype(np.uint16)
+
+
+CASES = {
+    "channels as pages": lambda pixels: tiff(np.moveaxis(pixels, -1, 0), metadata={"axes": "CYX"}, imagej=True),
+    "no-data": lambda pixels: tiff(with_no_data(pixels), photometric="rgb"),
+    "hot pixel": lambda pixels: tiff(with_hot_pixel(twelve_bits(pixels))),
+    "signed bytes": lambda pixels: tiff((pixels.astype(int) - 128).astype(np.int8), photometric="rgb"),
+    "deep JPEG 2000": lambda pixels: imagecodecs.jpeg2k_encode(twelve_bits(pixels), level=0),
+    "no end marker": lambda pixels: saved(Image.fromarray(pixels), "JPEG", quality=95)[:-2],
+    "lossless JPEG": lambda pixels: imagecodecs.jpeg8_encode(pixels, lossless=True),
+    "JPEG XL": lambda pixels: imagecodecs.jpegxl_encode(pixels, lossless=True, effort=1),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_model_answers_for_each_case_as_for_the_plain_picture(case, fitted, shapes):
+    pictures = [np.asarray(Image.open(shapes / "test" / name / "0.png").convert("RGB")) for name in fitted.classes]
+    files = list(map(CASES[case], pictures))
+    assert [answer.label for answer in fitted.predict(files)] == list(fitted.classes)
+    ours, plain = fitted.embed(files).features, fitted.embed(pictures).features
+    # Another picture of the same class is at about 0.85.
+    assert ((ours * plain).sum(axis=1) / (plain * plain).sum(axis=1)).min() > 0.95
+
+
+def test_a_model_tells_white_shapes_on_transparency_apart(model):
+    cross = Image.new("RGBA", (32, 32), (0, 0, 0, 0))
+    ImageDraw.Draw(cross).line((4, 16, 28, 16, 16, 16, 16, 4, 16, 28), fill="white", width=4)
+    model.fit([saved(ring("white"), "PNG"), saved(cross, "PNG")], ["ring", "cross"])
+    larger = [saved(each.resize((48, 48)), "PNG") for each in (ring("white"), cross)]
+    assert [answer.label for answer in model.predict(larger)] == ["ring", "cross"]

@@ -431,3 +431,16 @@ def test_objects_in_memory_give_the_same_labelled_pixels():
         (batch / 255).requires_grad_(),
     ):
         assert contents(labelled_items(images, LABELS)) == EXPECTED
+
+
+@pytest.fixture(scope="module")
+def from_files(fitted):
+    return fitted.copy().fit(FILES, LABELS)
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_same_model(name, fitted, from_files):
+    model = fitted.copy().fit(FORMS[name]())
+    assert model.classes == dict.fromkeys(CLASSES, 3)
+    for label, expected in from_files.bank.classes.items():
+        np.testing.assert_array_equal(model.bank.classes[label].total, expected.total)

@@ -4,13 +4,17 @@ import os
 import signal
 
 import numpy as np
+import pyarrow
 import pytest
+import tifffile
+from pyarrow import parquet
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.linalg import Vectors
 
-from classrep import Classifier, ClassrepError
+from classrep import Classifier, ClassrepError, Data
 from classrep.sources.find import labelled
 from classrep.spark import ClassrepClassifier, add_features, add_predictions, fit, labelled_frame, unlabelled_frame
+from classrep.spark.answer_folder import check_answer_folder, write_answers
 
 
 @pytest.mark.parametrize("partitions", [1, 5])
@@ -111,3 +115,49 @@ def test_a_stream_gets_predictions(spark, model, shapes, tmp_path):
     writer = add_predictions(stream.select("path"), model).writeStream.format("memory").queryName("answers")
     writer.option("checkpointLocation", str(tmp_path)).trigger(availableNow=True).start().awaitTermination()
     assert [row.prediction for row in spark.table("answers").collect()] == ["star"] * 4
+
+
+def test_frames_cells_deep_images_and_latin_1_names_give_the_local_model(spark, fitted, shapes, tmp_path):
+    av = pytest.importorskip("av")
+
+    for name, value in (("dim", 1000), ("bright", 4000)):
+        (tmp_path / "d" / name).mkdir(parents=True)
+        tifffile.imwrite(tmp_path / "d" / name / "0.tif", np.full((32, 32), value, np.uint16))
+    (tmp_path / "d/dim" / os.fsdecode(b"gu\xeape.png")).write_bytes((shapes / "test/star/0.png").read_bytes())
+    with av.open(tmp_path / "d/bright/clip.mp4", "w") as video:
+        stream = video.add_stream("libx264", rate=1, width=32, height=32)
+        for shade in (0, 90, 180):
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((32, 32, 3), shade, np.uint8), format="rgb24")))
+        video.mux(stream.encode())
+    cells = {"picture": [(shapes / "test/house/0.png").read_bytes()], "kind": ["house"]}
+    parquet.write_table(pyarrow.table(cells), tmp_path / "t.parquet")
+    sources = [Data(tmp_path / "d", every=2), Data(tmp_path / "t.parquet", label_column="kind")]
+
+    local = fitted.copy().fit(sources)
+    model = fit(labelled_frame(spark, sources[0]).union(labelled_frame(spark, sources[1])), backbone="fast")
+    assert (model.classes, model.space.reading.white_level) == ({"bright": 3, "dim": 2, "house": 1}, 4095)
+    for label, expected in local.bank.classes.items():
+        np.testing.assert_array_equal(model.bank.classes[label].total, expected.total)
+    rows = sorted(add_predictions(unlabelled_frame(spark, *sources), model).collect(), key=lambda row: row.position)
+    expected = [(answer.to_dict()["path"], answer.time, answer.label) for answer in local.predict(sources)]
+    assert [(row.path, row.time, row.prediction) for row in rows] == expected
+
+
+def test_a_local_folder_of_answers_is_replaced_whatever_the_default_file_system(spark, tmp_path):
+
+    folder = tmp_path / "the answers 100%"
+    answers = spark.createDataFrame([(0.5, None), (None, "bad")], "familiarity double, error string")
+    spark.conf.set("fs.defaultFS", "elsewhere:///")
+    try:
+        assert write_answers(answers.limit(1), str(folder), rows=1) == 0
+        check_answer_folder(str(folder), force=True)
+        assert write_answers(answers, str(folder), rows=2) == 1
+        # As when some executors write to disks of their own.
+        with pytest.raises(ClassrepError, match="Only 1 of 2 answers reached"):
+            write_answers(answers.limit(1), str(folder), rows=2)
+    finally:
+        spark.conf.unset("fs.defaultFS")
+    assert (parquet.read_table(folder).num_rows, list(tmp_path.iterdir())) == (2, [folder])
+    (folder / "_DSC0001.JPG").touch()
+    with pytest.raises(ClassrepError, match="won't be replaced"):
+        check_answer_folder(str(folder), force=True)

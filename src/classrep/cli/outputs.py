@@ -35,10 +35,13 @@ def spare_inputs(
     """
     if output is None or not Path(output).exists():
         return
+    from classrep.sources.names import is_candidate, names_an_image
     from classrep.sources.tree import identity
 
     paths = [os.fspath(path) for path in named if path]
-    inputs = {*paths, *(item.path for item in items if item.path)}
+    # A folder's other files are listed too, but only to be counted as skipped.
+    listed = {item.path for item in items if item.path}
+    inputs = [*paths, *(path for path in listed if names_an_image(path) or is_candidate(Path(path).name))]
     is_read = any(is_same_file(_file_on_disk(path), output) for path in inputs)
     if not is_read and _is_read_in_a_folder(Path(output).name, reads_labels):
         above = {identity(str(folder)) for folder in Path(output).resolve().parents}
