@@ -73,7 +73,7 @@ def test_two_outputs_need_two_names(command, project):
 def test_earlier_answers_among_the_images_can_be_replaced(command, project):
     Path("d/star/answers.csv").write_text("old")
     command("predict", "m.crl", "d/star", "-o", "d/star/answers.csv", "--force")
-    assert Path("d/star/answers.csv").read_text().count("\nd/star/") == 4
+    assert Path("d/star/answers.csv").read_text().count(".png,star,") == 4
 
 
 def test_a_move_and_a_merge_in_place_keep_backups(command, project, shapes):

@@ -45,7 +45,8 @@ def test_fit_and_predict_on_the_command_line(cli, tool, awkward, local, assert_s
     cli("predict", file, awkward, "-o", tmp_path / "answers", "--force", *master)
     written = parquet.read_table(tmp_path / "answers").sort_by("position")
     assert written["label"].to_pylist() == [row.get("label") for row in rows]
-    assert "won't be replaced" in cli("predict", file, awkward, "-o", awkward, "--force", *master, status=1).stderr
+    refused = cli("predict", file, awkward / "house", "-o", awkward / "star", "--force", *master, status=1)
+    assert "won't be replaced" in refused.stderr
 
 
 def test_a_missing_java_is_named(cli, shapes, tmp_path):
