@@ -24,10 +24,9 @@ import classrep
 from classrep import Item
 from classrep.analysis.duplicates import copy_sets
 from classrep.analysis.label_check import check_labels, fold_units
-from classrep.embedding import blocks_of
 from classrep.sources.find import labelled
 
-BLOCKS = blocks_of(classrep.feature_space())
+SPACE = classrep.feature_space()
 
 
 def rates(flagged: np.ndarray, wrong: np.ndarray) -> dict[str, float]:
@@ -48,7 +47,7 @@ def wrong_labels(data: Features, classes: int, share: float, seed: int) -> dict[
     rows = np.isin(data.labels, rng.permutation(np.unique(data.labels))[:classes])
     truth, features, ids = np.unique(data.labels[rows], return_inverse=True)[1], data.train[rows], data.ids[rows]
     labels = flip(truth, share, rng)
-    ours = check_labels(features, labels, ids, ids, BLOCKS, 2)
+    ours = check_labels(features, labels, ids, ids, SPACE, 2)
     if not share:
         return {"flagged": ours.mislabelled.mean(), "outliers": ours.outliers.mean()}
     chances = cross_val_predict(
@@ -124,17 +123,16 @@ def formats(folder: Path) -> None:
 
 
 def at_scale(classes: int, count: int = 100_000) -> None:
-    features, ids = np.empty((count, 2048), np.float16), np.arange(count, dtype=np.uint64)
-    for index, row in enumerate(generated(classes, count // classes)):
+    features, ids = np.empty((count, SPACE.width), np.float16), np.arange(count, dtype=np.uint64)
+    for index, row in enumerate(generated(classes, count // classes, SPACE.width)):
         features[index] = row.features
     units = fold_units(copy_sets(ids, features), np.zeros(count, np.uint64))
-    check_labels(features, np.arange(count) // (count // classes), ids, units, BLOCKS, 2)
+    check_labels(features, np.arange(count) // (count // classes), ids, units, SPACE, 2)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path)
-    parser.add_argument("--kept", type=Path, help="take features from what compare.py --keep wrote")
     parser.add_argument("--checks", nargs="+", default=["labels", "copies", "formats", "scale"])
     parser.add_argument("--child", type=int, help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -145,7 +143,7 @@ def main() -> None:
     for folder in args.folders:
         print(folder.name)
         if "labels" in args.checks:
-            data = features_of(folder, args.kept)
+            data = features_of(folder)
             report("10% flipped", 3, lambda seed, d=data: wrong_labels(d, len(d.labels), 0.1, seed))
             report("10% flipped in 5 classes", 20, lambda seed, d=data: wrong_labels(d, 5, 0.1, seed))
             report("none flipped", 1, lambda seed, d=data: wrong_labels(d, len(d.labels), 0, seed))

@@ -21,12 +21,14 @@ from classrep import Classifier, Settings, feature_space
 from classrep.analysis.gap import Domain, domain_gap
 from classrep.analysis.recognition import with_source
 from classrep.cli.terminal import table
-from classrep.embedding import row_of
-from classrep.features.embedder import Embedder
 from classrep.features.embedded import Embedded
+from classrep.features.embedder import Embedder
 from classrep.features.presets import PAPER_LAYER
 from classrep.features.space import FeatureSpace
-from classrep.model.matcher import lengths
+from classrep.judging import evaluate_embedded
+from classrep.model.algebra import lengths
+from classrep.model.bank import Row
+from classrep.model.storing import flatten
 from classrep.sources.find import labelled
 
 # Table VII's Keras names, in timm.
@@ -51,7 +53,7 @@ PAPER = feature_space("paper")
 def raw(name: str, **options: object) -> FeatureSpace:
     """Give a network's own activations, unscaled, as the paper uses them."""
     (network,) = feature_space(name, weights=args.weights, **options).backbones
-    return FeatureSpace((replace(network, taps=tuple(replace(tap, length=None) for tap in network.taps)),))
+    return FeatureSpace.of(replace(network, taps=tuple(replace(tap, length=None) for tap in network.taps)))
 
 
 def settings(*, cached: bool = True) -> Settings:
@@ -70,12 +72,11 @@ def model_of(
     for result in sorted(results, key=lambda result: result.id):
         by_class.setdefault(result.item.label, []).append(result)
     model = Classifier(space, head=head)
-    model.bank = model.bank.add(row_of(result) for own in by_class.values() for result in own[:shots])
-    return model
+    return model.with_bank(model.bank.add(Row.of(result) for own in by_class.values() for result in own[:shots]))
 
 
 def tops(model: Classifier, results: list[Embedded]) -> str:
-    found = model.judge(results, [], 0.95)
+    found = evaluate_embedded(model.contents, results, [], 0.95)
     return " / ".join(f"{100 * rate:.1f}" for rate in (found.top1, found.top2, found.top5))
 
 
@@ -142,7 +143,7 @@ def table_vii() -> None:
 def table_viii() -> None:
     def pooled(pool: str, folder: Path) -> str:
         (network,) = PAPER.backbones
-        space = FeatureSpace((replace(network, taps=(replace(network.taps[0], pool=pool, window=2),)),))
+        space = FeatureSpace.of(replace(network, taps=(replace(network.taps[0], pool=pool, window=2),)))
         train, test = (embedded(PAPER, folder / split) for split in ("train", "test"))
         if pool == "avg":
             train, test = (
@@ -206,8 +207,9 @@ def table_xi() -> None:
         return f"{100 * logistic_regression(*train).score(*test):.1f}"
 
     def megabytes(folder: Path) -> str:
-        matcher = model_of(PAPER, embedded(PAPER, folder / "train")).predictor.head.matcher
-        return f"{sum(getattr(matcher, name).nbytes for name in vars(matcher)) / len(matcher.owner) / 1e6:.3f}"
+        model, arrays = model_of(PAPER, embedded(PAPER, folder / "train")).fitted, {}
+        flatten(model.heads, "heads", arrays)
+        return f"{sum(array.nbytes for array in arrays.values()) / len(model.labels) / 1e6:.3f}"
 
     rows = {"paper": lambda t: score(PAPER, t).split()[0], "MobileNetV2, logistic regression": linear}
     show("Table XI: top-1", rows | {"paper: MB a class": megabytes})

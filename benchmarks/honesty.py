@@ -11,21 +11,20 @@ from pathlib import Path
 
 import numpy as np
 from peers import logistic_regression, unit
-from support import Features, draw, features_of, fit_rows, flip, report
+from support import Features, draw, features_of, flip, report
 
-from classrep.features.presets import feature_space
+from classrep.model.answers import Question
 from classrep.model.evaluation import Judged, calibration_error
-
-SPACE = feature_space("default")
 
 
 def judge(data: Features, rows: np.ndarray) -> dict[str, float]:
-    predictions = fit_rows(SPACE, data, rows)(data.test)
+    predictions = data.fit(rows).predict(data.test, Question())
     known = np.isin(data.truth, data.labels[rows])
     judged = [Judged(truth, p) for truth, p, keep in zip(data.truth, predictions, known, strict=True) if keep]
     unknown = np.array([p.unknown for p in predictions])
     figures = {"top-1": np.mean([truth == p.label for truth, p in judged]), "pass": 1 - unknown[known].mean()}
-    figures["calibration error"] = calibration_error(judged)
+    if (error := calibration_error(judged)) is not None:
+        figures["calibration error"] = error
     return figures | ({} if known.all() else {"flagged": unknown[~known].mean()})
 
 
@@ -55,8 +54,27 @@ def grouped(data: Features, groups: int, seed: int) -> dict[str, float]:
     return judge(replace(data, labels=labels, truth=truth), np.arange(len(labels)))
 
 
-def check(data: Features) -> None:
+def interval(data: Features) -> dict[str, float]:
+    model = data.fit(range(len(data.labels)))
+    summary, predictions = model.summary(), model.predict(data.test, Question())
+    low, high = summary["expected_accuracy_interval"]
+    passed = np.array([not each.unknown for each in predictions])
+    return {
+        "top-1": np.mean([each.label for each in predictions] == data.truth),
+        "expected": summary["expected_accuracy"],
+        "from": low,
+        "to": high,
+        "independent": summary["independent_images"] / len(data.labels),
+        "pass": passed.mean(),
+        "in the lowest class": min(passed[data.truth == label].mean() for label in model.labels),
+    }
+
+
+def check(data: Features, *, brief: bool) -> None:
     count, everything = len(np.unique(data.labels)), len(data.labels)
+    report("all images", 1, lambda _: interval(data))
+    if brief:
+        return
     report("half the classes", 10, lambda seed: some_classes(data, count // 2, everything, seed))
     report("10% flipped", 10, lambda seed: some_classes(data, count // 2, everything, seed, flipped=0.1))
     for classes, images in ((1, 20), (2, 5), (3, 5), (4, 5), (5, 5)):
@@ -69,11 +87,11 @@ def check(data: Features) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument("--kept", type=Path, help="take features from what compare.py --keep wrote")
+    parser.add_argument("--brief", action="store_true", help="check only the estimate from all the images")
     args = parser.parse_args()
     for folder in args.folders:
         print(folder.name)
-        check(features_of(folder, args.kept))
+        check(features_of(folder), brief=args.brief)
 
 
 if __name__ == "__main__":

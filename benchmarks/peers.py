@@ -61,9 +61,12 @@ class Peer:
 
 
 class TunedPeer:
-    """The same network in ONNX Runtime with dynamic int8, one single-threaded inference a core."""
+    """The same network in ONNX Runtime with dynamic int8, one single-threaded inference a core.
 
-    def __init__(self, threads: int) -> None:
+    Without `int8`, it gives the plain peer's features in a fraction of its time.
+    """
+
+    def __init__(self, threads: int, *, int8: bool = True) -> None:
         import onnxruntime
         import torch
         from onnxruntime.quantization import QuantType, quantize_dynamic
@@ -71,11 +74,13 @@ class TunedPeer:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         with tempfile.TemporaryDirectory() as folder:
-            fp32, int8 = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
+            exact, quantised = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
             example = (torch.zeros(1, 3, SIZE, SIZE),)
-            torch.onnx.export(network(), example, fp32, input_names=["x"], opset_version=20, dynamo=False)
-            quantize_dynamic(fp32, int8, ["MatMul"], per_channel=True, reduce_range=True, weight_type=QuantType.QInt8)
-            self.session = onnxruntime.InferenceSession(int8.read_bytes(), options)
+            torch.onnx.export(network(), example, exact, input_names=["x"], opset_version=20, dynamo=False)
+            quantize_dynamic(
+                exact, quantised, ["MatMul"], per_channel=True, reduce_range=True, weight_type=QuantType.QInt8
+            )
+            self.session = onnxruntime.InferenceSession((quantised if int8 else exact).read_bytes(), options)
         self.threads = threads
 
     def features(self, paths: Sequence[str]) -> np.ndarray:

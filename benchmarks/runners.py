@@ -67,8 +67,7 @@ def main() -> None:
     print(f"paper: {ours:.1f} images/s; timm: {theirs:.1f}; {ours / theirs:.2f}x", flush=True)
     for folder in args.folders:
         for device in ("torch-cpu" if args.device == "cpu" else args.device, "cpu"):
-            model = Classifier()
-            model.bank = Classifier.from_folder(folder / "train", settings=Settings(device=device)).bank
+            model = Classifier().merge(Classifier.from_folder(folder / "train", settings=Settings(device=device)))
             result, expected = model.evaluate(folder / "test"), model.info()["expected_accuracy"]
             print(
                 f"{folder.name}, fitted on {device}: top-1 {result.top1:.1%} (expected {expected:.1%}), "

@@ -9,18 +9,15 @@ import argparse
 import shutil
 import sys
 import tempfile
-from collections import deque
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from support import generated, photographs, seconds, whole_process
 
-from classrep import Classifier, Item, Settings
-from classrep.features.embedded import Embedded
+from classrep import Classifier, Settings
 from classrep.files import cache_folder
 from classrep.sources.find import labelled
-from classrep.threads import thread_count
+from classrep.threads import batches, thread_count
 
 CLASSREP = Path(sys.executable).with_name("classrep")
 # A child starts with its parent's peak memory, so the check that loads PyTorch comes last.
@@ -63,18 +60,12 @@ def peer(folder: Path, scratch: Path) -> None:
 
 
 def without_network(classes: int, count: int, file: Path) -> None:
-    """Fit, save and predict through the library, on generated features."""
-
-    def stream(items: Iterator[Item]) -> Iterator[Embedded]:
-        return (
-            Embedded(item, row.id, row.features) for item, row in zip(items, generated(classes, count), strict=False)
-        )
-
+    """Fit, save and predict on generated features."""
     model = Classifier()
-    model.embedder.stream = stream
-    model.fit([Item(f"{index}.jpg", f"class {index // count}") for index in range(classes * count)]).save(file)
-    if classes <= 100:
-        deque(model.predict_stream(Item(f"{index}.jpg") for index in range(classes * count)), 0)
+    model = model.with_bank(model.bank.add(generated(classes, count, model.space.width)))
+    model.save(file)
+    for rows in batches(generated(classes, count, model.space.width), 256) if classes <= 100 else ():
+        model.predict_features([row.features for row in rows])
 
 
 def child(classes: int, count: int, file: Path) -> tuple[float, float]:
@@ -100,8 +91,8 @@ def classes(folder: Path, scratch: Path) -> None:
     command = [CLASSREP, "add", file, *(item.path for item in test[:10]), "--label", "new", "--no-cache"]
     print(f"  `add` of a class, whole process: {whole_process(command)[0]:.1f} s")
     model, images = Classifier.load(file, editable=False, settings=Settings(cache=False)), test[:512]
-    results = list(model.embedder.stream(images))
-    matching = seconds(lambda: list(model.answers(results, model.question(5, 0.95))))
+    features = model.embed(images).features
+    matching = seconds(lambda: [model.predict_features(row) for row in features[:, None]]) / thread_count()
     print(f"  matching is {matching / seconds(lambda: model.predict(images)):.1%} of prediction time")
     print("10,000 classes of 10: built in {:.0f} s and {:.0f} MB".format(*child(10_000, 10, file)))
 

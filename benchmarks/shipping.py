@@ -28,7 +28,7 @@ CLIENTS = 8
 
 
 def check_export(model: Classifier, paths: Sequence[str], truth: np.ndarray, scratch: Path) -> None:
-    graph, names = export_onnx(model), np.array(model.predictor.labels)
+    graph, names = export_onnx(model), np.array(model.fitted.labels)
     session = open_session(graph, threads=1)
     print(f"export: {len(graph) / 1e6:.1f} MB for {len(names)} classes")
 

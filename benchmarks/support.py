@@ -6,66 +6,50 @@ import os
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from classrep import Classifier, Prediction
-from classrep.embedding import blocks_of
-from classrep.features.embedded import Embedded
+from classrep import Classifier
 from classrep.features.space import FeatureSpace
 from classrep.model.bank import Bank, Row
-from classrep.model.predictor import Predictor, Question
+from classrep.model.derive import derive
+from classrep.model.model import Model
 from classrep.sources.find import labelled
 
 
 @dataclass(frozen=True)
 class Features:
+    space: FeatureSpace
     train: np.ndarray
     ids: np.ndarray
     labels: np.ndarray
     test: np.ndarray
+    test_ids: np.ndarray
     truth: np.ndarray
 
-    @classmethod
-    def of(cls, results: Sequence[Embedded], labels: np.ndarray, truth: np.ndarray) -> Features:
-        """Split results for the training images followed by the test images."""
-        features, ids = np.stack([r.features for r in results]), np.array([r.id for r in results], np.uint64)
-        return cls(features[: len(labels)], ids[: len(labels)], labels, features[len(labels) :], truth)
+    def bank(self, rows: Sequence[int]) -> Bank:
+        return Bank(self.space.width).add(Row(str(self.labels[n]), int(self.ids[n]), self.train[n]) for n in rows)
 
-    @classmethod
-    def load(cls, path: Path) -> Features:
-        return cls(**np.load(path))
-
-    def save(self, path: Path) -> None:
-        np.savez(path, **asdict(self))
+    def fit(self, rows: Sequence[int]) -> Model:
+        return derive(self.bank(rows), self.space)
 
 
-@contextmanager
-def recording(model: Classifier) -> Iterator[list[Embedded]]:
-    """Collect what the model embeds."""
-    seen, stream = [], model.embedder.stream
-    model.embedder.stream = lambda items: (seen.append(result) or result for result in stream(items))
-    yield seen
-    del model.embedder.stream
+def features_of(folder: Path, backbone: str = "default") -> Features:
+    """Give every look's features of a folder that holds `train/` and `test/`, through the feature cache."""
+    model, arrays = Classifier(backbone), []
+    for items in (labelled(folder / "train"), labelled(folder / "test")):
+        embedded = model.embed(items)
+        arrays += [embedded.features.astype(np.float16), embedded.ids, np.array([item.label for item in items])]
+    return Features(model.space, *arrays)
 
 
 def draw(labels: np.ndarray, count: int, seed: int) -> np.ndarray:
     """Choose up to `count` rows of each class."""
     rng = np.random.default_rng(seed)
     return np.concatenate([rng.permutation(np.flatnonzero(labels == name))[:count] for name in np.unique(labels)])
-
-
-def fit_rows(
-    space: FeatureSpace, data: Features, rows: np.ndarray, *, head: str = "whitened"
-) -> Callable[[np.ndarray], list[Prediction]]:
-    """Fit some training rows, and give the function from features to predictions."""
-    bank = Bank(space.width).add(Row(str(data.labels[row]), int(data.ids[row]), data.train[row]) for row in rows)
-    predictor = Predictor.derive(bank, blocks_of(space), head)
-    return lambda features: predictor.predict(features, Question())
 
 
 def whole_process(command: Sequence[object], *, repeats: int = 1, **environment: str) -> tuple[float, float]:
@@ -81,15 +65,6 @@ def whole_process(command: Sequence[object], *, repeats: int = 1, **environment:
         times.append(time.perf_counter() - start)
         peak = max(peak, usage.ru_maxrss / 1024)
     return float(np.median(times)), peak
-
-
-def features_of(folder: Path, kept: Path | None) -> Features:
-    """Give the default features of a folder that holds `train/` and `test/`."""
-    if kept:
-        return Features.load(kept / f"default-{folder.name}.npz")
-    train, test = labelled(folder / "train"), labelled(folder / "test")
-    labels, truth = (np.array([item.label for item in items]) for items in (train, test))
-    return Features.of(list(Classifier().embedder.stream(train + test)), labels, truth)
 
 
 def flip(labels: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -108,7 +83,7 @@ def report(title: str, draws: int, trial: Callable[[int], dict[str, float]]) -> 
     print(f"  {title}:", "; ".join(figures), flush=True)
 
 
-def generated(classes: int, count: int, width: int = 2048) -> Iterator[Row]:
+def generated(classes: int, count: int, width: int) -> Iterator[Row]:
     """Yield features that are about as hard as real ones, for where the network isn't what is measured."""
     rng = np.random.default_rng(0)
     for label in range(classes):

@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 
 DEFAULT_PASS_RATE = 0.95
 # A stranger is far from every class, and also has no clear favourite among them.
-LEAD_WEIGHT = 1.5
+LEAD_WEIGHT = 1.8
 MIN_DISTANCE = 1e-3
 # A class's level is pulled to the common one by between so many images, fewer the more that classes differ.
 LEVEL_PRIOR = (0.1, 30.0)
 # The pull is this many times the Bayes one, since a level that is wrongly low lets in the strangers of all classes.
-LEVEL_CAUTION = 3.0
+LEVEL_CAUTION = 4.0
 # Its spread is pulled to the common one by this many.
-SPREAD_PRIOR = 12.0
+SPREAD_PRIOR = 20.0
 # A stray counts as no less typical than this, or than the least typical of the other images.
 STRAY_FLOOR = -2.5
 _TAIL = np.array([1e-4, 1e-3, 3e-3, 0.01, 0.02, 0.03, 0.05, 0.1])

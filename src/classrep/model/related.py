@@ -25,7 +25,8 @@ MIN_WIDTH = 32
 STRAY_RATIO, MIN_STRAY_DISTANCE = 1.7, 0.45
 # In a class that is far apart anyway, its cosine with that classmate is under this share of the usual.
 STRAY_COSINE_SHARE = 0.7
-MIN_CLASS_FOR_STRAYS = 4
+# A class has no strays if it is smaller than this, or so varied that nearest classmates are usually this far apart.
+MIN_CLASS_FOR_STRAYS, MAX_USUAL_FOR_STRAYS = 4, 0.45
 # What a stray counts for in its class's mean. It has no part in the whitening or the kernel.
 STRAY_WEIGHT = 0.2
 
@@ -107,4 +108,6 @@ def _are_strays(distances: np.ndarray) -> np.ndarray:
         return np.zeros(len(distances), bool)
     nearest = np.partition(distances, 1, axis=1)[:, 1]
     usual = float(np.median(nearest))
+    if usual > MAX_USUAL_FOR_STRAYS:
+        return np.zeros(len(distances), bool)
     return (nearest > max(STRAY_RATIO * usual, MIN_STRAY_DISTANCE)) | (1 - nearest < STRAY_COSINE_SHARE * (1 - usual))
