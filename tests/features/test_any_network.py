@@ -12,6 +12,7 @@ from sklearn.datasets import load_sample_image
 import classrep
 from classrep import Classifier, ClassrepError, Settings, feature_space
 from classrep.features.cpu import CpuRunner
+from classrep.features.embedder import Embedder
 from classrep.features.space import IMAGENET_MEAN, IMAGENET_STD
 
 torch = pytest.importorskip("torch")
@@ -130,6 +131,16 @@ def test_a_timm_name_is_pinned_and_a_transformer_gives_its_grid(cli):
 def test_wrong_choices_list_the_right_ones(options, message):
     with pytest.raises(ClassrepError, match=message):
         feature_space(**options)
+
+
+def test_the_torch_runner_takes_the_cascade_in_batches(shapes):
+    model, images = Classifier.from_folder(shapes / "train"), [shapes / "test", shapes / "later/face/0.png"]
+    in_torch = model.with_embedder(Embedder(model.space, Settings(cache=False, device="torch-cpu")))
+    in_fp32 = model.with_embedder(Embedder(model.space, Settings(cache=False), CpuRunner(model.space, int8=False)))
+    for ours, expected in zip(in_torch.predict(images), in_fp32.predict(images), strict=True):
+        assert (ours.label, ours.unknown) == (expected.label, expected.unknown)
+        assert ours.top[0].score == pytest.approx(expected.top[0].score, abs=2e-3)
+    assert ours.unknown
 
 
 @pytest.mark.parametrize(("half", "tolerance"), [(False, 1e-4), (True, 2e-2)])

@@ -3,6 +3,7 @@ import shutil
 import stat
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -42,6 +43,17 @@ def test_a_rerun_pays_only_for_new_content(database, shapes, tmp_path):
     assert embed(folder)[1] == 1
     assert embed(folder, "default")[1] == 4
     assert embed(folder, cache=False)[1] == 4
+
+
+def test_the_cache_keeps_each_look_that_was_taken(database, shapes):
+    model, runs = Classifier.from_folder(shapes / "train"), Counter()
+    load = model.embedder.runner.open
+    model.embedder.runner.open = lambda each, n: lambda batch: runs.update([each.size]) or load(each, n)(batch)
+    first = model.predict(shapes / "test")
+    assert runs[128] == 12 > runs[196]
+    model.embed(shapes / "test")
+    assert model.predict(shapes / "test") == first
+    assert runs == {128: 12, 112: 12, 196: 12}
 
 
 def test_an_interrupted_run_keeps_its_work(database, shapes):
