@@ -64,12 +64,15 @@ def test_changes_can_be_undone(model, shapes):
     assert model.predict(shapes / "test") == before
 
 
-def test_move_corrects_a_label(model, shapes, caplog):
+def test_move_corrects_a_label(model, fitted, shapes, caplog):
     image = shapes / "train" / "star" / "0.png"
     model.add(image, label="house")
     assert "more than one class" in caplog.text
     assert model.add(image, label="house", move=True).removed == 1
     assert model.classes == {"house": 9, "star": 7, "target": 8}
+    assert model.add(shapes / "train").unchanged == 24
+    assert model.merge(fitted).classes == {"house": 9, "star": 7, "target": 8}
+    assert model.predict(Image.open(image).resize((300, 300)))[0].label == "house"
 
 
 def test_merging_equals_fitting_together(model, shapes):

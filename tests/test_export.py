@@ -18,6 +18,8 @@ from classrep import Classifier, ClassrepError, export_onnx
 from classrep.features.cpu import CpuRunner
 from classrep.features.embedder import Embedder
 from classrep.features.settings import Settings
+from classrep.features.space import FeatureSpace
+from classrep.model.bank import Bank, Row
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -56,6 +58,17 @@ def test_the_cascade_is_exported_whole_and_as_a_head(shapes):
     for path, features, prediction in zip(paths, model.embed(paths).features, expected, strict=True):
         assert_same(head, {"features": features}, prediction)
         assert_same(whole, {"image": np.asarray(Image.open(path))}, prediction, 0.05)
+
+
+def test_a_head_for_ready_made_vectors_takes_them_at_any_length():
+    rng, model = np.random.default_rng(0), Classifier(FeatureSpace.of_vectors(40))
+    vectors = rng.normal(size=(30, 40)) + np.tile(rng.normal(size=(3, 40)), (10, 1)) / 2
+    model = model.with_bank(
+        Bank(40).add(Row(str(n % 3), n, row / np.linalg.norm(row)) for n, row in enumerate(vectors))
+    )
+    session, queries = onnxruntime.InferenceSession(export_onnx(model, head_only=True)), 9 * np.float32(vectors[:6] + 1)
+    for query, prediction in zip(queries, model.predict_features(queries), strict=True):
+        assert_same(session, {"features": query}, prediction, 5e-3)
 
 
 @pytest.mark.parametrize("pool", ["max", "min"])

@@ -48,6 +48,11 @@ def add_images(before: Bank, results: Iterable[Embedded], *, move: bool) -> tupl
 
     moved = list(counted()) if move else []
     bank = before.add(moved if move else counted(), corrected=move)
+    if not move:
+        bank, unheeded = bank.heeding_corrections(), bank
+        if overruled := unheeded.images - bank.images:
+            advice = f"Add them with {option('move')} to correct them again."
+            log.warning("Images that stay in the class that they were corrected to: %d. %s", overruled, advice)
     added = bank.images - before.images
     bank = bank.move(moved)
     for label in sorted(before.classes.keys() - bank.classes.keys()):

@@ -36,7 +36,10 @@ def export_onnx(
 
     def take(look: int) -> str:
         if head_only:
-            return op.columns(op("Reshape", "features", [1, -1]), space.pooled_columns[look])
+            row = op("Reshape", "features", [1, -1])
+            return (
+                op("Div", row, op.length(row)) if space.is_of_vectors else op.columns(row, space.pooled_columns[look])
+            )
         return add_pooled(op, _add_look(op, model, look, int8=precision == "int8"), space.taps_of(look))
 
     for value, name in zip(fitted.add_answer(op, take, check_pass_rate(pass_rate)), OUTPUTS, strict=True):

@@ -73,6 +73,20 @@ def test_near_copies_count_as_one_image(counts):
     assert (found == truth).mean() == pytest.approx((answers(plain, queries)[0] == truth).mean(), abs=0.015)
 
 
+@pytest.mark.parametrize(("others", "frames"), [(0, 20), (3, 20), (60, 2000)])
+def test_a_burst_that_is_nearly_its_whole_class_counts_once(others, frames):
+    scenes, labels = blobs(3, [1 + others, 20, 20])
+    model = derive(*bursts_of(scenes, labels, [frames] + [1] * (others + 40), 0.01))
+    found, _, unknown = answers(model, blobs(1, 200, seed=1)[0])
+    assert ((found == "c000") & ~unknown).mean() > 0.8
+
+
+def test_a_class_of_one_image_passes_beside_a_large_one_and_widens_the_interval():
+    models = [derive(*blobs(2, [1, 30], seed=seed)) for seed in range(8)]
+    assert np.mean([~answers(model, blobs(1, 100, seed=99)[0])[2] for model in models]) > 0.85
+    assert models[0].summary()["expected_balanced_accuracy_interval"][0] < 0.5
+
+
 def test_named_groups_win_over_near_copies():
     bursts, labels = bursts_of(*blobs(3, 5), 4, 0.01)
     assert derive(bursts, labels, [group_id(n) for n in range(60)]).summary()["independent_images"] == 60

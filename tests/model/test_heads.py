@@ -17,7 +17,6 @@ from classrep.model.folds import Folds
 from classrep.model.heads import STORED_TYPES
 from classrep.model.heads.base import Head
 from classrep.model.heads.kernel import KernelDraft
-from classrep.model.related import Relations
 from classrep.model.storing import flatten, rebuild
 from classrep.model.table import SampleTable
 
@@ -111,7 +110,7 @@ def test_the_kernel_keeps_gaining_with_more_images_and_its_estimate_is_honest():
 
 
 def test_the_kernels_folds_match_scikit_learn_refitted_without_them():
-    table = SampleTable.of(list(Bank(16).add(rows_of(*mixed(4, 0))).classes.values()), 1, Relations.as_given)
+    table = SampleTable.of(list(Bank(16).add(rows_of(*mixed(4, 0))).classes.values()))
     draft, folds = KernelDraft(table, space_of(16).taps, slice(None), np.arange(96)), Folds.of(table)
     gram = np.exp(draft.head.sharpness * (draft.head.examples @ draft.head.examples.T - 1))
     for fold in folds:

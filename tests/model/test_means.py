@@ -7,7 +7,6 @@ from classrep.features.space import Tap
 from classrep.model.bank import Bank
 from classrep.model.folds import Folds
 from classrep.model.heads.means_draft import MeansDraft
-from classrep.model.related import Relations
 from classrep.model.table import SampleTable
 
 
@@ -46,7 +45,7 @@ def test_the_whitened_head_matches_a_plain_calculation(width):
 @pytest.mark.parametrize("width", [16, 600], ids=["dense", "low rank"])
 def test_folds_match_a_refit_without_them(width):
     bank = Bank(width).add(rows_of(*blobs(4, 20, width=width)))
-    table = SampleTable.of(list(bank.classes.values()), 1, Relations.as_given)
+    table = SampleTable.of(list(bank.classes.values()))
     draft, folds = MeansDraft(table, space_of(width).taps, slice(None), 0, whitened=True), Folds.of(table)
     assert np.bincount(folds.numbers).tolist() == [8] * 10
     features = table.features(np.arange(80))

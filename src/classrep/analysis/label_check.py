@@ -14,7 +14,6 @@ from classrep.model.derive import Study
 from classrep.model.heads import block_means
 from classrep.model.held_out import is_right
 from classrep.model.policy import fit_trial
-from classrep.model.related import Relations
 from classrep.model.representative import NO_GROUP, Representative
 from classrep.model.table import SampleTable
 from classrep.model.weighing import label_likelihoods
@@ -70,7 +69,7 @@ def check_labels(
 
     best, wrong, strange = np.full(len(rows), -1), np.zeros(len(rows)), np.zeros(len(rows))
     with serial_blas():
-        table = SampleTable.of(classes, threads, Relations.as_given)
+        table = SampleTable.of(classes)
         study = Study.of(table, space, block_means, min(threads, 2), limit=len(rows))
         if (held := study.held) is None:
             return Verdicts(best[position], wrong[position], strange[position], [])

@@ -85,6 +85,14 @@ class Bank:
             spare[row.label].append(row.id)
         return self._subtract(rows, spare)
 
+    def heeding_corrections(self) -> Bank:
+        """Take each corrected image out of any class that holds it uncorrected, whichever came first."""
+        contested, rows = self.contested(), list[Row]()
+        for label, each in self.classes.items() if len(contested) else ():
+            places = np.flatnonzero(each.sample_corrected & np.isin(each.sample_ids, contested))
+            rows += [Row(label, int(each.sample_ids[place]), each.sample[place]) for place in places]
+        return self.move(rows)
+
     def _subtract(self, rows: Collection[Row], spare: Mapping[str, Collection[int]]) -> Bank:
         if not rows:
             return self
@@ -120,7 +128,7 @@ class Bank:
                     f"Can't merge the class {label!r} exactly: {error}. "
                     "Use `add` with one side's images, which skips those already held."
                 ) from None
-        return Bank(self.width, classes)
+        return Bank(self.width, classes).heeding_corrections()
 
     def is_same(self, other: Bank) -> bool:
         """Whether both hold the very same representatives, as they do after a change that changed nothing."""

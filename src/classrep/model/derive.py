@@ -18,7 +18,7 @@ from classrep.model.held_out import HeldOut
 from classrep.model.model import Model
 from classrep.model.outlook import Outlook, group_effect
 from classrep.model.policy import Candidates, fit_trials, outcomes
-from classrep.model.related import Relations
+from classrep.model.related import find_relations
 from classrep.model.table import SampleTable
 from classrep.threads import ordered_map, serial_blas, thread_count
 
@@ -36,9 +36,8 @@ def derive_by(recipe: Recipe, bank: Bank, space: FeatureSpace, threads: int | No
         raise ClassrepError("The model has no classes yet. Add some images first.")
     threads = min(thread_count(threads), MAX_THREADS)
     with serial_blas():
-        table = SampleTable.of(
-            [bank.classes[label] for label in bank.labels], threads, partial(Relations.found, space=space)
-        )
+        classes = [bank.classes[label] for label in bank.labels]
+        table = SampleTable.of(classes, find_relations(classes, space, threads))
         study = Study.of(table, space, recipe, threads)
         if study.held is None:
             stages, outlook = study.candidates.uncalibrated_stages(), None

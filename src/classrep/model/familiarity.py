@@ -23,6 +23,8 @@ MIN_DISTANCE = 1e-3
 LEVEL_PRIOR = (0.1, 30.0)
 # The pull is this many times the Bayes one, since a level that is wrongly low lets in the strangers of all classes.
 LEVEL_CAUTION = 4.0
+# Beside only a few other classes, the level of a class with no held-out image is this uncertain.
+UNSEEN_LEVEL_VARIANCE = 0.5
 # Its spread is pulled to the common one by this many.
 SPREAD_PRIOR = 20.0
 # A stray counts as no less typical than this, or than the least typical of the other images.
@@ -57,9 +59,14 @@ class Familiarity:
         # Strays and images that went to another class, as wrongly labelled ones do, don't set a class's standard.
         counted = is_right(match.scores) & ~held.is_stray
         counted = counted if counted.sum() >= 3 else np.ones_like(counted)
-        (levels, spreads), (own_level, own_spread) = _standards(closeness[:, 0], held.labels, counted, class_count)
+        # A small class leads by less, so the level that it borrows from larger ones must be lower.
+        usual_lead = lead_weight * leads(match.scores)[counted, 0].mean()
+        handicaps = max(usual_lead, 0) / (1 + np.bincount(held.labels, minlength=class_count).clip(min=1))
+        values = closeness[:, 0] + handicaps[held.labels]
+        (levels, spreads), (own_level, own_spread) = _standards(values, held.labels, counted, class_count)
+        levels -= handicaps
         typicality = (closeness - levels[held.classes]) / spreads[held.classes]
-        typicality[:, 0] = (closeness[:, 0] - own_level) / own_spread
+        typicality[:, 0] = (values - own_level) / own_spread
         best = np.where(held.is_present, typicality, ABSENT).max(axis=1)
         # Among few images, one that doesn't belong would pull the threshold down to itself, and let its kind in.
         if (~held.is_stray).any():
@@ -125,7 +132,8 @@ def _standards(
         scatter = (squares - sums**2 / counts.clip(min=1)).clip(min=0)
         variance = (scatter + SPREAD_PRIOR * within) / ((counts - 1).clip(min=0) + SPREAD_PRIOR)
         # A level that is itself uncertain widens the spread.
-        return common + sums / (counts + pull), np.sqrt(variance * (1 + 1 / (counts + pull)))
+        doubt = variance / (counts + pull) + UNSEEN_LEVEL_VARIANCE / (seen.sum() + 1) / (counts + 1) ** 2
+        return common + sums / (counts + pull), np.sqrt(variance + doubt)
 
     without_each = counts[labels] - counted, sums[labels] - offsets, squares[labels] - offsets**2
     return standard(counts, sums, squares), standard(*without_each)

@@ -54,7 +54,9 @@ class Outlook:
             "expected_accuracy": _rate(overall),
             "expected_accuracy_interval": self._interval(overall, FOLD_INFLATION),
             "expected_balanced_accuracy": _rate(balanced),
-            "expected_balanced_accuracy_interval": self._interval(balanced, FOLD_INFLATION),
+            "expected_balanced_accuracy_interval": _widened(
+                self._interval(balanced, FOLD_INFLATION), len(each) / len(labels)
+            ),
             "expected_class_accuracy": {label: _rate(each.get(label)) for label in labels},
             "expected_class_accuracy_interval": intervals,
             "expected_class_pass_rate": {
@@ -84,6 +86,11 @@ def group_effect(right: np.ndarray, units: np.ndarray) -> float:
         return float(assumed)
     seen = (np.bincount(members, right - right.mean()) ** 2).sum() / (len(right) * right.var())
     return float(max(1.0, (seen + assumed) / 2))
+
+
+def _widened(interval: list[float] | None, tested: float) -> list[float] | None:
+    """Allow for the classes that weren't tested, whose accuracy could be anything."""
+    return interval and [round(interval[0] * tested, 2), round(interval[1] * tested + 1 - tested, 2)]
 
 
 def _rate(estimate: tuple[float, float] | None) -> float | None:

@@ -11,7 +11,6 @@ from classrep.model.familiarity import DEFAULT_PASS_RATE, LEAD_WEIGHT, Familiari
 from classrep.model.heads.base import Draft, Match
 from classrep.model.held_out import HeldOut, is_right
 from classrep.model.stage import UNKNOWN_MARGIN, Calibration, Stage, Stop
-from classrep.model.strangers import fit_likeness_weights
 from classrep.model.weighing import Softmax, fit_weights
 
 # An optional head must take this much off the log loss, in all and as a share, to be worth its time.
@@ -136,7 +135,7 @@ def fit_trial(candidates: Candidates, numbers: list[int], held: HeldOut) -> Tria
     # A block that tells the known classes apart poorly may still tell them from strangers, so its prior counts too.
     untried = np.array([candidates.drafts[number].weight for number in numbers])
     say = judges * (np.sqrt(weights * untried) if is_scored_by_judges else 1.0)
-    likeness_weights = fit_likeness_weights(held, held.scores_by(weights), say)
+    likeness_weights = say / say.sum() / np.median(-held.likeness[:, :, 0], axis=1).clip(min=1e-6)
     match = held.match_by(weights, likeness_weights)
     # The lead's weight is for scores on the scale of cosines, which trained layers' are not.
     familiarity, typicality = Familiarity.fit(held, match, class_count, LEAD_WEIGHT * is_scored_by_judges)

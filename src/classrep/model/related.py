@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from classrep.features.space import FeatureSpace
 from classrep.model.algebra import unit_rows
 from classrep.model.representative import FIRST_NAMED_GROUP, NO_GROUP, Representative
+from classrep.threads import ordered_map
 
 # Near-copies are closer than this share of the usual distance in their class. A distance is 1 minus a cosine.
 SURE_COPY_SHARE = 0.12
@@ -21,6 +23,7 @@ MAX_COPY_DISTANCE = 0.15
 MIN_ROUGH_SETS = 6
 # Among fewer features than this, unrelated rows are often as close as copies.
 MIN_WIDTH = 32
+BREADTH_SAMPLES = 48
 # A stray's nearest classmate is this many times as far as is usual, and further than this.
 STRAY_RATIO, MIN_STRAY_DISTANCE = 1.7, 0.45
 # In a class that is far apart anyway, its cosine with that classmate is under this share of the usual.
@@ -47,15 +50,17 @@ class Relations(NamedTuple):
         return cls(units, np.ones(len(units), np.float32), np.ones(len(units), bool), np.zeros(len(units), bool))
 
     @classmethod
-    def found(cls, representative: Representative, space: FeatureSpace) -> Relations:
-        """Also relate near-copies, such as a burst or flipped and cropped versions, unless named groups part them."""
+    def found(cls, representative: Representative, space: FeatureSpace, elsewhere: float) -> Relations:
+        """Also relate near-copies, such as a burst or flipped and cropped versions, unless named groups part them.
+
+        `elsewhere` is how far apart the images of the other classes tend to be.
+        """
         given = cls.as_given(representative)
         if len(given.units) < 2 or space.width < MIN_WIDTH:
             return given
-        vectors = unit_rows(representative.sample * _scales(space))
-        distances = (1 - vectors @ vectors.T).clip(min=0)
+        distances = _distances(representative.sample, space)
         named = np.where(representative.sample_groups >= FIRST_NAMED_GROUP, representative.sample_groups, NO_GROUP)
-        sets = _copy_sets(distances, may_join=named[:, None] == named)
+        sets = _copy_sets(distances, named[:, None] == named, elsewhere)
         _, first, sets, sizes = np.unique(sets, return_index=True, return_inverse=True, return_counts=True)
         # Each set takes its lowest unit, so the boxes of a burst's photos all end in the group of one photo.
         units = given.units[first]
@@ -65,13 +70,29 @@ class Relations(NamedTuple):
         return cls(units[sets], weights[sets], np.arange(len(sets)) == first[sets], strays[sets])
 
 
-def _scales(space: FeatureSpace) -> np.ndarray:
-    """Weigh each block as its scores are, so that blocks which hardly vary don't make all images seem close."""
+def find_relations(classes: Sequence[Representative], space: FeatureSpace, threads: int) -> list[Relations]:
+    def breadth(representative: Representative) -> float:
+        distances = _distances(representative.sample[:BREADTH_SAMPLES], space)
+        return float(np.quantile(distances[np.triu_indices(len(distances), 1)], 0.9))
+
+    breadths = np.array([breadth(each) if len(each.sample) > 1 else np.nan for each in classes])
+    known = np.sort(breadths[~np.isnan(breadths)])
+
+    def relate(number: int) -> Relations:
+        others = known if np.isnan(breadths[number]) else np.delete(known, np.searchsorted(known, breadths[number]))
+        return Relations.found(classes[number], space, float(others[len(others) // 2]) if len(others) else 0.0)
+
+    return list(ordered_map(relate, range(len(classes)), threads))
+
+
+def _distances(sample: np.ndarray, space: FeatureSpace) -> np.ndarray:
+    """Each block is weighed as its scores are, so that blocks which hardly vary don't make all images seem close."""
     scales = np.array([tap.weight**0.5 / (tap.length or 1) for tap in space.taps], np.float32)
-    return np.repeat(scales, [tap.width for tap in space.taps])
+    vectors = unit_rows(sample * np.repeat(scales, [tap.width for tap in space.taps]))
+    return np.asarray((1 - vectors @ vectors.T).clip(min=0))
 
 
-def _copy_sets(distances: np.ndarray, may_join: np.ndarray) -> np.ndarray:
+def _copy_sets(distances: np.ndarray, may_join: np.ndarray, elsewhere: float) -> np.ndarray:
     """Number the sets of near-copies. Average linkage, unlike single linkage, doesn't chain through a large class."""
     pairs = np.triu_indices(len(distances), 1)
     apart = np.where(may_join, distances, len(distances))[pairs]
@@ -81,19 +102,21 @@ def _copy_sets(distances: np.ndarray, may_join: np.ndarray) -> np.ndarray:
     from scipy.cluster.hierarchy import linkage
 
     tree = linkage(apart.astype(np.float64), "average")
-    # One long burst can supply most of the pairs, so the usual distance is taken between rough sets.
-    first = np.unique(_cut(tree, np.quantile(distances[pairs], 0.9)), return_index=True)[1]
-    if len(first) < MIN_ROUGH_SETS:
-        return _cut(tree, np.median(distances[pairs]))
-    return _cut(tree, np.median(distances[np.ix_(first, first)][np.triu_indices(len(first), 1)]))
+    # One long burst can supply nearly all the pairs, so the usual distance is taken between rough sets.
+    first = np.unique(_cut(tree, float(np.quantile(distances[pairs], 0.99)), elsewhere), return_index=True)[1]
+    if len(first) >= MIN_ROUGH_SETS:
+        distances, pairs = distances[np.ix_(first, first)], np.triu_indices(len(first), 1)
+    return _cut(tree, float(np.median(distances[pairs])), elsewhere)
 
 
-def _cut(tree: np.ndarray, usual: np.floating) -> np.ndarray:
+def _cut(tree: np.ndarray, usual: float, elsewhere: float) -> np.ndarray:
     """Give each image the number of the largest cluster above it that is a set of near-copies, or else its own."""
     count, children, widths = len(tree) + 1, tree[:, :2].astype(np.intp), tree[:, 2]
     gaps = np.full(2 * count - 1, np.inf)
     gaps[children] = widths[:, None]
-    stands_apart = (widths <= COPY_SHARE * usual) & (widths <= GAP_SHARE * gaps[count:])
+    # A class that is mostly one burst has no usual distance of its own to go by.
+    is_close = widths <= max(COPY_SHARE * usual, SURE_COPY_SHARE * elsewhere)
+    stands_apart = is_close & (widths <= GAP_SHARE * gaps[count:])
     is_set = (widths <= MAX_COPY_DISTANCE) & (stands_apart | (widths <= SURE_COPY_SHARE * usual))
     sets, is_inside = np.arange(2 * count - 1), np.zeros(2 * count - 1, bool)
     for merge in reversed(range(count - 1)):

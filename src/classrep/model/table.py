@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,6 @@ import numpy as np
 from classrep.model.algebra import runs
 from classrep.model.related import Relations
 from classrep.model.representative import Representative, sample_size
-from classrep.threads import ordered_map
 
 EVERY_COLUMN = slice(None)
 
@@ -31,12 +30,8 @@ class SampleTable:
     is_stray: np.ndarray
 
     @classmethod
-    def of(
-        cls,
-        classes: Sequence[Representative],
-        threads: int,
-        relate: Callable[[Representative], Relations],
-    ) -> SampleTable:
+    def of(cls, classes: Sequence[Representative], relations: Iterable[Relations] | None = None) -> SampleTable:
+        """Without `relations`, only images that share a group are related."""
         sizes = [len(each.sample) for each in classes]
         return cls(
             classes,
@@ -44,7 +39,7 @@ class SampleTable:
             np.concatenate(list(map(np.arange, sizes))),
             np.concatenate([each.sample_ids for each in classes]),
             np.concatenate([each.sample_corrected for each in classes]) == 1,
-            *map(np.concatenate, zip(*ordered_map(relate, classes, threads), strict=True)),
+            *map(np.concatenate, zip(*(relations or map(Relations.as_given, classes)), strict=True)),
         )
 
     @cached_property

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
 # An anchor pulls fully within this share of its reach, and then less and less.
 FULL_PULL = 0.5
-# Its reach is at most the usual distance between neighbouring images, but that is taken to be at least this.
-MIN_USUAL_DISTANCE = 0.1
+# Its reach is at most the usual distance between neighbouring images, but that is taken to be between these.
+USUAL_DISTANCE = (0.1, 0.5)
 MIN_REACH = 1e-3
 NEIGHBOUR_SAMPLES, CHUNK_ROWS = 256, 2048
 
@@ -72,6 +72,6 @@ def anchor(
         rival = np.minimum(rival, np.where(is_rival, 1 - anchors @ others.T, 2).min(axis=1))
         is_unrelated = table.units[some, None] != table.units[chunk]
         neighbour = np.minimum(neighbour, np.where(is_unrelated, 1 - probes @ others.T, 2).min(axis=1))
-    reaches = np.minimum(rival, max(float(np.median(neighbour)), MIN_USUAL_DISTANCE)).clip(min=MIN_REACH)
+    reaches = np.minimum(rival, np.median(neighbour).clip(*USUAL_DISTANCE)).clip(min=MIN_REACH)
     score_pulls, likeness_pulls = (each.astype(np.float32) for each in pulls)
     return AnchorHead(anchors, table.labels[rows], reaches, score_pulls, likeness_pulls, len(table.classes))

@@ -18,6 +18,7 @@ from classrep.model.table import SampleTable
 # The whitening is estimated from at most this many samples, and this many values.
 MAX_ROWS, MAX_VALUES = 5000, 2**25
 MAX_NOISE_RATIO = 4.0
+MIN_INDEPENDENT = 0.9
 
 
 class MeansDraft(Draft):
@@ -81,6 +82,9 @@ class MeansDraft(Draft):
         sample_means = pooled(self._sample_sums / self._sample_counts.clip(min=1e-3)[:, None], self._taps)
         self._sample_means = whiten(sample_means, self._factor)
         counts = [each.count for each in table.classes] - table.total_by_class(1 - self._weights)
+        # Where the sample shows many copies, there is no telling how many the other images hold.
+        copied = table.total_by_class(self._weights) < MIN_INDEPENDENT * table.total_by_class(np.ones(len(table.ids)))
+        sums[copied], counts[copied] = self._sample_sums[copied], self._sample_counts[copied]
         return pooled(sums / counts[:, None], self._taps).astype(np.float32), counts.astype(np.float32)
 
     def _is_centred(self, means: np.ndarray) -> bool:
