@@ -43,19 +43,19 @@ class Split:
 class Untrained(nn.Module):
     """A part network's architecture with fresh weights, and with batch norms so that it can be trained."""
 
-    def __init__(self, graph: Circuit, classes: int) -> None:
+    def __init__(self, circuit: Circuit, classes: int) -> None:
         super().__init__()
-        self.graph, self.layers = graph, nn.ModuleList()
-        for node, weight, _ in graph.weighted():
+        self.circuit, self.layers = circuit, nn.ModuleList()
+        for node, weight, _ in circuit.weighted():
             conv = nn.Conv2d(weight.shape[1], len(weight), weight.shape[2:], bias=False, **node.options)
             self.layers.append(nn.Sequential(conv, nn.BatchNorm2d(len(weight))))
-        self.head = nn.Linear((1 + BANDS) * len(graph.nodes[-1].neurons), classes)
+        self.head = nn.Linear((1 + BANDS) * len(circuit.nodes[-1].neurons), classes)
 
     def forward(self, images: Tensor) -> Tensor:
         values, layers = {INPUT: images}, iter(self.layers)
-        for node in self.graph.nodes:
+        for node in self.circuit.nodes:
             maps = values[node.name] = (node if node.weight is None else next(layers))(
-                *self.graph.inputs_of(node, values)
+                *self.circuit.inputs_of(node, values)
             )
         return self.head(
             torch.cat([maps.amax(dim=(2, 3)), functional.adaptive_avg_pool2d(maps, (BANDS, 1)).flatten(1)], 1)
@@ -85,8 +85,8 @@ def from_scratch(source: Source, split: Split) -> Curve:
     return train(timm.create_model(source.origin.name, num_classes=len(split.names)), split, 1e-3)
 
 
-def small_from_scratch(graph: Circuit, split: Split) -> Curve:
-    return train(Untrained(graph, len(split.names)), split, 2e-3)
+def small_from_scratch(circuit: Circuit, split: Split) -> Curve:
+    return train(Untrained(circuit, len(split.names)), split, 2e-3)
 
 
 def fine_tuned(source: Source, split: Split) -> Curve:

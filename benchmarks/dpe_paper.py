@@ -102,7 +102,7 @@ def one_class(pools: Pools, source: Source, target: str, counts: list[int], seed
             record(target, count, "fine-tuning", rivals.fine_tuned(source, split), test)
             record(target, count, "end to end", rivals.from_scratch(source, split), test)
         if target == "bus" and count == 25:
-            layer = wholes[0].graph.neurons(wholes[0].node)
+            layer = wholes[0].circuit.neurons(wholes[0].node)
             drawn = iter(random.Random(seed).sample(layer, len(layer)))
             picks = [replace(part.pick, neurons=tuple(next(drawn) for _ in part.pick.neurons)) for part in parts]
             others = extract_parts(source, picks, donors + train, recipe=recipe, settings=SETTINGS)

@@ -53,15 +53,15 @@ def test_unpruned_parts_equal_the_source_and_pruned_ones_are_smaller(name):
     build, layer = NETWORKS[name]
     source, pixels = Source(build(), size=64), torch.from_numpy(crops(4, 1))
     if name != "vgg":
-        assert [*source.graph([source.part_layer])[1].values()] == [*source.graph([layer])[1].values()]
+        assert [*source.circuit([source.part_layer])[1].values()] == [*source.circuit([layer])[1].values()]
     picks = [Pick("part", layer, (5, 2, 40))]
     (whole,) = extract_parts(source, picks, crops(4, 0), recipe=Recipe(budget=1))
     expected = hooked(source, layer, pixels)[:, [5, 2, 40]]
     torch.testing.assert_close(whole.maps(pixels), expected, atol=1e-4 * float(expected.max() + 1e-3), rtol=1e-3)
 
     (small,) = extract_parts(source, picks, crops(8, 0), recipe=Recipe(budget=0.015, steps=2))
-    assert small.graph.parameters <= 0.015 * source.origin.parameters < whole.graph.parameters
-    backbone = backbone_of(small.graph, [small])
+    assert small.circuit.parameters <= 0.015 * source.origin.parameters < whole.circuit.parameters
+    backbone = backbone_of(small.circuit, [small])
     peaks = CpuRunner(FeatureSpace.of(backbone)).open(backbone, 1)([pixels[0].numpy()])[0, :3]
     np.testing.assert_allclose(peaks, small.maps(pixels)[0, [1, 0, 2]].amax(dim=(1, 2)), rtol=1e-3, atol=1e-4)
 
@@ -77,11 +77,11 @@ def test_a_convolution_is_tapped_before_its_norm(source):
 def test_contributions_are_equation_1():
     torch.manual_seed(0)
     network = nn.Sequential(nn.Conv2d(3, 5, 3), nn.ReLU(), nn.Conv2d(5, 4, 3, stride=2, padding=1), nn.ReLU())
-    graph, _ = Source(network, size=32).graph(["3"])
+    circuit, _ = Source(network, size=32).circuit(["3"])
     images = torch.randn(2, 3, 32, 32)
     below = network[:2](images).detach().requires_grad_()
     (gradient,) = torch.autograd.grad(network[2:](below)[:, 2].sum(), below)
-    found = contributions(graph, graph.run(images), graph.by_name["2"], [2])[0]
+    found = contributions(circuit, circuit.run(images), circuit.by_name["2"], [2])[0]
     torch.testing.assert_close(found, (below * gradient).abs().sum(dim=(0, 2, 3)))
 
 
@@ -91,9 +91,9 @@ def test_the_papers_threshold_gives_simple_and_complex_parts():
     simple, complex = (
         extract_parts(source, picks, crops(8, 0), recipe=Recipe("threshold", complex=flag))[0] for flag in (False, True)
     )
-    assert len(simple.graph.neurons("features.6")) < 384
-    assert all(node.connections.all() for node, _, _ in simple.graph.weighted())
-    assert not complex.graph.by_name["features.6"].connections.all()
+    assert len(simple.circuit.neurons("features.6")) < 384
+    assert all(node.connections.all() for node, _, _ in simple.circuit.weighted())
+    assert not complex.circuit.by_name["features.6"].connections.all()
 
 
 def test_repair_raises_fidelity_on_unseen_images_and_keeps_connections_pruned(source):
@@ -107,19 +107,19 @@ def test_repair_raises_fidelity_on_unseen_images_and_keeps_connections_pruned(so
     assert after.fidelity == pytest.approx(fidelity[1], abs=0.1)
     assert all(
         a.connections.equal(b.connections)
-        for (a, *_), (b, *_) in zip(*(p.graph.weighted() for p in (before, after)), strict=True)
+        for (a, *_), (b, *_) in zip(*(p.circuit.weighted() for p in (before, after)), strict=True)
     )
-    assert not after.graph.by_name["layer2.0.conv1"].connections.all()
+    assert not after.circuit.by_name["layer2.0.conv1"].connections.all()
 
 
 def test_parts_share_their_layers_exactly_and_branch_at_different_depths(source):
     picks = [Pick("edge", "layer2.0", (1, 2)), Pick("wheel", "layer3.0", (7, 9)), Pick("door", "layer3.0", (9, 30))]
     parts, pixels = extract_parts(source, picks, crops(8, 0), recipe=Recipe(steps=2)), torch.from_numpy(crops(2, 1))
-    graph = share(parts)
-    assert graph.parameters < 0.6 * sum(part.graph.parameters for part in parts)
+    circuit = share(parts)
+    assert circuit.parameters < 0.6 * sum(part.circuit.parameters for part in parts)
     assert len(outputs_of(parts)) == 2
     for part in parts:
-        torch.testing.assert_close(Part(part.pick, part.origin, graph, part.node).maps(pixels), part.maps(pixels))
+        torch.testing.assert_close(Part(part.pick, part.origin, circuit, part.node).maps(pixels), part.maps(pixels))
 
 
 def test_parts_that_were_cut_separately_are_mended_when_shared(source):
@@ -133,10 +133,10 @@ def test_parts_that_were_cut_separately_are_mended_when_shared(source):
         for first in (0, 50)
     ]
     pixels = torch.from_numpy(crops(16, 1))
-    graphs = share(parts), share_and_mend(parts, torch.from_numpy(crops(24, 2)), Recipe(steps=60))
+    circuits = share(parts), share_and_mend(parts, torch.from_numpy(crops(24, 2)), Recipe(steps=60))
     joined, mended = (
-        min(correlations(Part(p.pick, p.origin, graph, p.node).maps(pixels), p.maps(pixels)).mean() for p in parts)
-        for graph in graphs
+        min(correlations(Part(p.pick, p.origin, circuit, p.node).maps(pixels), p.maps(pixels)).mean() for p in parts)
+        for circuit in circuits
     )
     assert mended > max(joined, 0.8)
 
@@ -145,7 +145,7 @@ def test_an_unsupported_layer_is_named_only_when_it_is_needed():
     network = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.GroupNorm(2, 8), nn.Conv2d(8, 8, 3), nn.ReLU())
     source = Source(network, size=32)
     assert whole_parts(source, [Pick("early", "1", (0,))])[0].parameters == 8 * 28
-    for call in (lambda: source.graph(["4"]), lambda: source.part_layer):
+    for call in (lambda: source.circuit(["4"]), lambda: source.part_layer):
         with pytest.raises(ClassrepError, match=r"layer 2 \(GroupNorm\) isn't supported"):
             call()
     with pytest.raises(ClassrepError, match="no neuron 8"):

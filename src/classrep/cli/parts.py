@@ -139,7 +139,7 @@ def extract(
 
 def print_parts(parts: Sequence[Part]) -> None:
     rows = (
-        [p.name, len(p.pick.neurons), f"{p.graph.parameters:,}", "-" if p.fidelity is None else f"{p.fidelity:.2f}"]
+        [p.name, len(p.pick.neurons), f"{p.circuit.parameters:,}", "-" if p.fidelity is None else f"{p.fidelity:.2f}"]
         for p in parts
     )
     table(["part", "neurons", "parameters alone", "correlation with the source"], rows)

@@ -63,11 +63,11 @@ def compose(
     backbones, maps, branches = list(base.backbones), list(base.parts), []
     base_width = start = sum(backbone.width for backbone in base.backbones)
     for own in sets:
-        graph = own[0].graph
+        circuit = own[0].circuit
         if len(own) > 1:
             pictures = Pictures.load(subset(items, MAX_IMAGES), own[0].origin.size, settings)
-            graph = share_and_mend(own, pictures.pixels, recipe)
-        backbone = backbone_of(graph, own)
+            circuit = share_and_mend(own, pictures.pixels, recipe)
+        backbone = backbone_of(circuit, own)
         maps += part_maps(own, len(backbones), start)
         backbones.append(backbone)
         # Parts that share one network need no first-level layer, unless there is something else to join them to.

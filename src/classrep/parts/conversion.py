@@ -78,7 +78,7 @@ class Conversion:
             except ClassrepError as error:
                 self._results[step] = error
         self._layers = {name: name for name in self._nodes} | {p: self._results[s] for p, s in tracer.ends.items()}
-        self.graph = Circuit(tuple(self._nodes.values()))
+        self.circuit = Circuit(tuple(self._nodes.values()))
 
     @property
     def layers(self) -> list[str]:

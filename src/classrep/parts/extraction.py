@@ -55,15 +55,15 @@ class Recipe:
 
 
 def whole_parts(source: Source, picks: Sequence[Pick]) -> tuple[Circuit, list[Part]]:
-    """Give the picks as parts with nothing pruned, and the graph that they share."""
+    """Give the picks as parts with nothing pruned, and the circuit that they share."""
     if not picks:
         raise ClassrepError("There are no parts to extract. Find or pick some first.")
-    graph, nodes = source.graph(list(dict.fromkeys(pick.layer for pick in picks)))
+    circuit, nodes = source.circuit(list(dict.fromkeys(pick.layer for pick in picks)))
     for pick in picks:
-        count = len(graph.neurons(nodes[pick.layer]))
+        count = len(circuit.neurons(nodes[pick.layer]))
         if wrong := [neuron for neuron in pick.neurons if not 0 <= neuron < count]:
             raise ClassrepError(f"{pick.layer} has no neuron {wrong[0]}. Its neurons are 0 to {count - 1}.")
-    return graph, [Part(pick, source.origin, graph, nodes[pick.layer], 1.0) for pick in picks]
+    return circuit, [Part(pick, source.origin, circuit, nodes[pick.layer], 1.0) for pick in picks]
 
 
 def outputs_of(parts: Iterable[Part]) -> dict[str, list[int]]:
@@ -88,7 +88,7 @@ def extract_parts(
 ) -> list[Part]:
     """Cut the picked parts out. `images` need no labels; they should be like those that the parts will see."""
     recipe, settings, origin = recipe or Recipe(), settings or Settings(), source.origin
-    graph, wholes = whole_parts(source, picks)
+    circuit, wholes = whole_parts(source, picks)
     rng, items = torch.Generator().manual_seed(recipe.seed), list(items_of(images))
     items = [items[index] for index in torch.randperm(len(items), generator=rng)[:MAX_IMAGES]]
     pixels = Pictures.load(items, origin.size, settings).pixels
@@ -98,15 +98,15 @@ def extract_parts(
         if recipe.method == "threshold":
             traced = (origin.normalise(pixels[strongest(whole, pixels, TRACED_IMAGES)]) for whole in wholes)
             cuts = [
-                cut_by_threshold(graph, outputs_of([whole]), top, complex=recipe.complex)
+                cut_by_threshold(circuit, outputs_of([whole]), top, complex=recipe.complex)
                 for whole, top in zip(wholes, traced, strict=True)
             ]
         else:
-            shared = _cut_and_repair(source, graph, wholes, pixels, recipe, rng, settings)
+            shared = _cut_and_repair(source, circuit, wholes, pixels, recipe, rng, settings)
             cuts = [shared.cut(outputs_of([whole])) for whole in wholes]
     parts = []
     for whole, cut in zip(wholes, cuts, strict=True):
-        part = replace(whole, graph=cut, fidelity=None)
+        part = replace(whole, circuit=cut, fidelity=None)
         if len(check):
             part = replace(part, fidelity=float(correlations(part.maps(check), whole.maps(check)).mean()))
         parts.append(part)
@@ -115,7 +115,7 @@ def extract_parts(
 
 def _cut_and_repair(
     source: Source,
-    graph: Circuit,
+    circuit: Circuit,
     wholes: Sequence[Part],
     pixels: Tensor,
     recipe: Recipe,
@@ -126,18 +126,18 @@ def _cut_and_repair(
     origin, outputs = wholes[0].origin, outputs_of(wholes)
     parameters, operations = recipe.budget * origin.parameters, WORK_FACTOR * recipe.budget * source.operations
     ranked = origin.normalise(pixels[:RANKED_IMAGES])
-    cut = cut_to_budget(graph, outputs, ranked, parameters=math.ceil(parameters), operations=math.ceil(operations))
-    is_pruned = any(node.reads != graph.by_name[node.name].reads for node in cut.nodes if node.op == "conv")
+    cut = cut_to_budget(circuit, outputs, ranked, parameters=math.ceil(parameters), operations=math.ceil(operations))
+    is_pruned = any(node.reads != circuit.by_name[node.name].reads for node in cut.nodes if node.op == "conv")
     if is_pruned:
-        cut = refit(cut, graph, origin.normalise(torch.cat(list(varied_views(pixels, REFIT_VIEWS, rng)))), rng)
+        cut = refit(cut, circuit, origin.normalise(torch.cat(list(varied_views(pixels, REFIT_VIEWS, rng)))), rng)
     if recipe.complex:
         cut = prune_connections(cut, outputs, origin.normalise(pixels[: 2 * TRACED_IMAGES]))
     if not (is_pruned or recipe.complex) or not recipe.steps:
         return cut
 
     def teacher(images: Tensor) -> list[Tensor]:
-        values = graph.run(images, outputs)
-        return [graph.pick(values, node, neurons) for node, neurons in outputs.items()]
+        values = circuit.run(images, outputs)
+        return [circuit.pick(values, node, neurons) for node, neurons in outputs.items()]
 
     log.info("Repairing %s parameters of %s on %d images.", f"{cut.parameters:,}", origin.name, len(pixels))
     return distil(cut, outputs, teacher, origin, pixels, steps=recipe.steps, rng=rng, progress=settings.progress)

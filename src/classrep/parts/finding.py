@@ -56,8 +56,8 @@ def find_parts(
     if neurons < 1:
         raise ClassrepError(f"neurons is {neurons}. Give 1 or more.")
     settings, origin = settings or Settings(), source.origin
-    graph, nodes = source.graph(list(dict.fromkeys(layers)) or [source.part_layer])
-    names = [(layer, neuron) for layer, node in nodes.items() for neuron in graph.neurons(node)]
+    circuit, nodes = source.circuit(list(dict.fromkeys(layers)) or [source.part_layer])
+    names = [(layer, neuron) for layer, node in nodes.items() for neuron in circuit.neurons(node)]
 
     def load(items: Sequence[Item]) -> Pictures:
         return Pictures.load(subset(items, MAX_IMAGES), origin.size, settings)
@@ -66,7 +66,7 @@ def find_parts(
         rows = []
         for batch in pixels.split(32):
             with torch_threads(settings):
-                values = graph.run(origin.normalise(batch), list(nodes.values()))
+                values = circuit.run(origin.normalise(batch), list(nodes.values()))
             rows.append(
                 [torch.cat(each, dim=1) for each in zip(*(_summary(values[n]) for n in nodes.values()), strict=True)]
             )

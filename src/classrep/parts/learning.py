@@ -142,13 +142,13 @@ def base_from_module(
 ) -> Base:
     """Freeze a module that gives one score (a logit) for each of `labels`, in order."""
     names = [class_name(label) for label in labels]
-    network = module_backbone(module, size=size, mean=mean, std=std)
-    if network.taps[0].shape != (len(set(names)), 1, 1) or len(set(names)) < len(names):
+    backbone = module_backbone(module, size=size, mean=mean, std=std)
+    if backbone.taps[0].shape != (len(set(names)), 1, 1) or len(set(names)) < len(names):
         raise ClassrepError(
-            f"The network gives {network.taps[0].width} scores, but there are {len(set(names))} distinct old classes. "
+            f"The network gives {backbone.taps[0].width} scores, but there are {len(set(names))} distinct old classes. "
             "Name one class for each score, in order."
         )
-    return Base(names, (replace(network, taps=(replace(network.taps[0], length=None),)),))
+    return Base(names, (replace(backbone, taps=(replace(backbone.taps[0], length=None),)),))
 
 
 def load_checkpoint(path: PathLike, architecture: str) -> nn.Module:

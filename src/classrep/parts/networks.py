@@ -30,18 +30,18 @@ _OPERATORS = {
 }
 
 
-def backbone_of(graph: Circuit, parts: Sequence[Part], *, length: float | None = None) -> Backbone:
-    """Describe a graph that holds these parts, with the pooled taps of each of their layers."""
+def backbone_of(circuit: Circuit, parts: Sequence[Part], *, length: float | None = None) -> Backbone:
+    """Describe a circuit that holds these parts, with the pooled taps of each of their layers."""
     origin, outputs, op = parts[0].origin, outputs_of(parts), Builder()
     names = {INPUT: INPUT}
 
     def pick(name: str, neurons: Sequence[int]) -> str:
-        whole = tuple(neurons) == graph.neurons(name)
-        return names[name] if whole else op("Gather", names[name], graph.places(name, neurons), axis=1)
+        whole = tuple(neurons) == circuit.neurons(name)
+        return names[name] if whole else op("Gather", names[name], circuit.places(name, neurons), axis=1)
 
-    for node in graph.nodes:
+    for node in circuit.nodes:
         names[node.name] = _add_node(op, node, [pick(name, node.reads) for name in node.inputs])
-    values = graph.run(torch.zeros(1, 3, origin.size, origin.size), outputs)
+    values = circuit.run(torch.zeros(1, 3, origin.size, origin.size), outputs)
     taps = []
     for name, neurons in outputs.items():
         (rows, columns), maps = values[name].shape[2:], pick(name, neurons)
@@ -56,7 +56,14 @@ def backbone_of(graph: Circuit, parts: Sequence[Part], *, length: float | None =
     )
     weights = Weights.of_graph(model.SerializeToString())
     return Backbone(
-        "onnx", f"parts of {origin.name}", weights, origin.size, tuple(taps), graph.parameters, origin.mean, origin.std
+        "onnx",
+        f"parts of {origin.name}",
+        weights,
+        origin.size,
+        tuple(taps),
+        circuit.parameters,
+        origin.mean,
+        origin.std,
     )
 
 
@@ -84,9 +91,9 @@ def as_backbone(parts: Sequence[Part]) -> FeatureSpace:
     return FeatureSpace.of(*(backbone_of(share(own), own, length=1.0) for own in sets))
 
 
-def _agrees(part: Part, graph: Circuit) -> bool:
-    cut = graph.cut(outputs_of([part]))
-    ours = {node.name: (node.reads, weight) for node, weight, _ in part.graph.cut(outputs_of([part])).weighted()}
+def _agrees(part: Part, circuit: Circuit) -> bool:
+    cut = circuit.cut(outputs_of([part]))
+    ours = {node.name: (node.reads, weight) for node, weight, _ in part.circuit.cut(outputs_of([part])).weighted()}
     return all(
         ours[node.name][0] == node.reads and ours[node.name][1].equal(weight) for node, weight, _ in cut.weighted()
     )

@@ -57,11 +57,11 @@ class _View:
     def __init__(self, part: Part, pictures: Pictures) -> None:
         best = strongest(part, pictures.pixels, TOP_IMAGES)
         items = (pictures.items[index] for index in best)
-        self.part, self.graph = part, part.graph
+        self.part, self.circuit = part, part.circuit
         self.images = [fitted(Original(item.source).picture(item.box, min_side=400), 400) for item in items]
-        self.values = part.graph.run(part.origin.normalise(pictures.pixels[best]))
+        self.values = part.circuit.run(part.origin.normalise(pictures.pixels[best]))
         self.traced = {name: maps[:TRACED_IMAGES] for name, maps in self.values.items()}
-        self.maps = part.graph.pick(self.values, part.node, part.pick.neurons)
+        self.maps = part.circuit.pick(self.values, part.node, part.pick.neurons)
         self.heat = self.maps.sum(dim=1)
 
     def heat_maps(self) -> list[str]:
@@ -87,17 +87,17 @@ class _View:
 
     def _branch(self, name: str, neuron: int, share: float | None, depth: int) -> Branch:
         weights: dict[tuple[str, int], float] = {}
-        for conv in _makers(self.graph, name) if depth else ():
-            row = contributions(self.graph, self.traced, conv, self.graph.places(conv.name, [neuron]))[0]
+        for conv in _makers(self.circuit, name) if depth else ():
+            row = contributions(self.circuit, self.traced, conv, self.circuit.places(conv.name, [neuron]))[0]
             weights |= {(conv.inputs[0], read): float(weight) for read, weight in zip(conv.reads, row, strict=True)}
         leading = sorted((key for key in weights if key[0] != INPUT and weights[key]), key=lambda key: -weights[key])
         children = [self._branch(*key, weights[key] / sum(weights.values()), depth - 1) for key in leading[:BRANCHES]]
-        patches = self.patches(self.graph.pick(self.values, name, [neuron])[:, 0], PATCHES)
+        patches = self.patches(self.circuit.pick(self.values, name, [neuron])[:, 0], PATCHES)
         return Branch(name, neuron, share, patches, children)
 
 
-def _makers(graph: Circuit, name: str) -> Iterator[Node]:
+def _makers(circuit: Circuit, name: str) -> Iterator[Node]:
     """Give the convolutions that make a node's neurons, through additions and other steps that mix none."""
     if name != INPUT:
-        node = graph.by_name[name]
-        yield from [node] if node.op == "conv" else (conv for each in node.inputs for conv in _makers(graph, each))
+        node = circuit.by_name[name]
+        yield from [node] if node.op == "conv" else (conv for each in node.inputs for conv in _makers(circuit, each))

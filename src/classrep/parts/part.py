@@ -46,7 +46,7 @@ class Part:
 
     pick: Pick
     origin: Origin
-    graph: Circuit
+    circuit: Circuit
     node: str
     fidelity: float | None = None
 
@@ -57,8 +57,8 @@ class Part:
     @torch.no_grad()
     def maps(self, pixels: Tensor) -> Tensor:
         """Give (n, neurons, rows, columns) activations for (n, size, size, 3) pixels."""
-        runs = (self.graph.run(self.origin.normalise(batch), [self.node]) for batch in pixels.split(32))
-        return torch.cat([self.graph.pick(values, self.node, self.pick.neurons) for values in runs])
+        runs = (self.circuit.run(self.origin.normalise(batch), [self.node]) for batch in pixels.split(32))
+        return torch.cat([self.circuit.pick(values, self.node, self.pick.neurons) for values in runs])
 
     def save(self, path: PathLike) -> None:
         plain = [field.name for field in fields(Node) if field.name not in _ARRAYS]
@@ -68,11 +68,11 @@ class Part:
             "origin": asdict(self.origin),
             "node": self.node,
             "fidelity": self.fidelity,
-            "nodes": [{name: getattr(node, name) for name in plain} for node in self.graph.nodes],
+            "nodes": [{name: getattr(node, name) for name in plain} for node in self.circuit.nodes],
         }
         arrays = {
             f"{node.name}/{name}": value.numpy()
-            for node, *values in self.graph.weighted()
+            for node, *values in self.circuit.weighted()
             for name, value in zip(_ARRAYS, values, strict=True)
         }
         with replacing(path) as stream:

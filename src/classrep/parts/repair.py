@@ -103,13 +103,13 @@ class _Optimiser:
     Each step is sized against the layer's own weights, since folded batch norms leave layers on any scale.
     """
 
-    def __init__(self, graph: Circuit, values: dict[str, Tensor]) -> None:
+    def __init__(self, circuit: Circuit, values: dict[str, Tensor]) -> None:
         self.layers = [
             (weight, node.connections[:, :, None, None], weight.flatten(1).norm(dim=1), torch.zeros_like(weight))
-            for node, weight, _ in graph.weighted()
+            for node, weight, _ in circuit.weighted()
         ]
         self.biases = torch.optim.Adam(
-            [{"params": [bias], "scale": float(values[node.name].std())} for node, _, bias in graph.weighted()]
+            [{"params": [bias], "scale": float(values[node.name].std())} for node, _, bias in circuit.weighted()]
         )
 
     @torch.no_grad()
@@ -161,10 +161,10 @@ def _least_squares(conv: Node, inputs: Tensor, target: Tensor, rng: torch.Genera
     return replace(conv, weight=weight, bias=y.mean(dim=0) - weight.flatten(1) @ x.mean(dim=0))
 
 
-def _forget(values: dict[str, Tensor], graph: Circuit) -> None:
+def _forget(values: dict[str, Tensor], circuit: Circuit) -> None:
     """Free the maps that no later node reads, leaving their names as a record."""
     for name in values:
-        if name != INPUT and graph.users[name] and all(user.name in values for user in graph.users[name]):
+        if name != INPUT and circuit.users[name] and all(user.name in values for user in circuit.users[name]):
             values[name] = torch.zeros(0)
 
 

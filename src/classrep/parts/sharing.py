@@ -27,7 +27,7 @@ def share(parts: Sequence[Part]) -> Circuit:
     """
     versions: dict[str, list[Node]] = {}
     for part in parts:
-        for node in part.graph.nodes:
+        for node in part.circuit.nodes:
             versions.setdefault(node.name, []).append(node)
     order = TopologicalSorter({name: nodes[0].inputs for name, nodes in versions.items()}).static_order()
     return Circuit(tuple(_union(versions[name]) for name in order if name != INPUT))
@@ -35,21 +35,23 @@ def share(parts: Sequence[Part]) -> Circuit:
 
 def share_and_mend(parts: Sequence[Part], pixels: Tensor, recipe: Recipe) -> Circuit:
     """Share layers, then repair the result against the separate parts if that has changed any."""
-    graph, origin, outputs = share(parts), parts[0].origin, outputs_of(parts)
+    circuit, origin, outputs = share(parts), parts[0].origin, outputs_of(parts)
     some = pixels[:16]
-    if all(correlations(replace(part, graph=graph).maps(some), part.maps(some)).min() > UNCHANGED for part in parts):
-        return graph
+    if all(
+        correlations(replace(part, circuit=circuit).maps(some), part.maps(some)).min() > UNCHANGED for part in parts
+    ):
+        return circuit
 
     def teacher(images: Tensor) -> list[Tensor]:
         maps: dict[tuple[str, int], Tensor] = {}
         for part in reversed(parts):
-            values = part.graph.pick(part.graph.run(images, [part.node]), part.node, part.pick.neurons)
+            values = part.circuit.pick(part.circuit.run(images, [part.node]), part.node, part.pick.neurons)
             maps |= {(part.node, neuron): own for neuron, own in zip(part.pick.neurons, values.unbind(1), strict=True)}
         return [torch.stack([maps[node, neuron] for neuron in neurons], dim=1) for node, neurons in outputs.items()]
 
     log.info("The parts of %s were cut separately, so their shared layers are being repaired.", origin.name)
     rng = torch.Generator().manual_seed(recipe.seed)
-    return distil(graph, outputs, teacher, origin, pixels, steps=recipe.steps, rng=rng, progress=None)
+    return distil(circuit, outputs, teacher, origin, pixels, steps=recipe.steps, rng=rng, progress=None)
 
 
 def _union(versions: Sequence[Node]) -> Node:

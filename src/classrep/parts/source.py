@@ -66,13 +66,13 @@ class Source:
         _, mean, std = timm_modules.input_of(self.module, size, mean, std)
         self.origin = Origin(name, digest.hexdigest(), size, mean, std, timm_modules.parameters(self.module))
 
-    def graph(self, layers: Sequence[str]) -> tuple[Circuit, dict[str, str]]:
+    def circuit(self, layers: Sequence[str]) -> tuple[Circuit, dict[str, str]]:
         """Give the network up to these layers, and the node that holds each."""
         conversion = Conversion(self.module, layers)
         for layer in layers:
             check_layer(layer, conversion.layers, self.origin.name)
         nodes = {layer: conversion.node_of(layer) for layer in layers}
-        whole = conversion.graph
+        whole = conversion.circuit
         return whole.cut({node: whole.neurons(node) for node in nodes.values()}, _everything), nodes
 
     @cached_property
@@ -96,8 +96,8 @@ class Source:
         In AlexNet that is the paper's Conv4. Each later layer makes a part much harder to keep small.
         """
         conversion, size = Conversion(self.module), self.origin.size
-        values = conversion.graph.run(torch.zeros(1, 3, size, size))
-        activations = [n.name for n in conversion.graph.nodes if n.op in ACTIVATIONS and values[n.name].shape[2] > 1]
+        values = conversion.circuit.run(torch.zeros(1, 3, size, size))
+        activations = [n.name for n in conversion.circuit.nodes if n.op in ACTIVATIONS and values[n.name].shape[2] > 1]
         if coarse := [name for name in activations if values[name].shape[2] <= -(-size // PART_STRIDE)]:
             return conversion.layer_of(coarse[:2][-1])
         if activations and conversion.is_complete:

@@ -30,13 +30,13 @@ class _Ranking(NamedTuple):
     required: int  # how many come first because they are the part's own
 
 
-def contributions(graph: Circuit, values: Mapping[str, Tensor], conv: Node, rows: Sequence[int]) -> Tensor:
+def contributions(circuit: Circuit, values: Mapping[str, Tensor], conv: Node, rows: Sequence[int]) -> Tensor:
     """Give Eq. 1, |b * df/db|, summed over places and images, for some rows of a convolution: (rows, reads).
 
     b is the convolution's input, and f is the sum of one neuron's map after its activation.
     """
     assert conv.weight is not None
-    (inputs,), slope = graph.inputs_of(conv, values), _activation_slope(graph, values, conv)
+    (inputs,), slope = circuit.inputs_of(conv, values), _activation_slope(circuit, values, conv)
     strides, pads, gaps = (conv.options[name] for name in ("stride", "padding", "dilation"))
     sides = zip(inputs.shape[2:], conv.weight.shape[2:], strides, pads, gaps, strict=True)
     spare = [(side + 2 * pad - gap * (kernel - 1) - 1) % stride for side, kernel, stride, pad, gap in sides]
@@ -49,28 +49,28 @@ def contributions(graph: Circuit, values: Mapping[str, Tensor], conv: Node, rows
     return torch.stack(weights)
 
 
-def cut_by_threshold(graph: Circuit, outputs: Outputs, images: Tensor, *, complex: bool) -> Circuit:
+def cut_by_threshold(circuit: Circuit, outputs: Outputs, images: Tensor, *, complex: bool) -> Circuit:
     """The paper's rule: a neuron keeps the inputs that contribute more than (max - min) / 2."""
-    values = graph.run(images)
+    values = circuit.run(images)
 
     def connect(conv: Node, rows: list[int]) -> Tensor:
-        weights = contributions(graph, values, conv, rows)
+        weights = contributions(circuit, values, conv, rows)
         links = weights > (weights.amax(dim=1, keepdim=True) - weights.amin(dim=1, keepdim=True)) / 2
         if conv.inputs == (INPUT,):
             return torch.ones_like(links)
         return links if complex else links.any(dim=0).expand_as(links)
 
-    return graph.cut(outputs, connect)
+    return circuit.cut(outputs, connect)
 
 
-def cut_to_budget(graph: Circuit, outputs: Outputs, images: Tensor, *, parameters: int, operations: int) -> Circuit:
+def cut_to_budget(circuit: Circuit, outputs: Outputs, images: Tensor, *, parameters: int, operations: int) -> Circuit:
     """Keep the neurons that contribute most for their cost, within so many parameters and multiply-adds.
 
     Layers that are added together must keep the same neurons, so they form one group, ranked together.
     """
-    group, values = _groups(graph), graph.run(images[:1])
-    convs = [node for node in graph.nodes if node.op == "conv" and node.inputs != (INPUT,)]
-    ranks = _rank_neurons(graph, outputs, images, group)
+    group, values = _groups(circuit), circuit.run(images[:1])
+    convs = [node for node in circuit.nodes if node.op == "conv" and node.inputs != (INPUT,)]
+    ranks = _rank_neurons(circuit, outputs, images, group)
     readers = Counter(group[conv.inputs[0]] for conv in convs)
 
     def cut(widths: Mapping[str, int]) -> Circuit:
@@ -80,7 +80,7 @@ def cut_to_budget(graph: Circuit, outputs: Outputs, images: Tensor, *, parameter
                 links[:, ranks[name].order[widths[name] :]] = False
             return links
 
-        return graph.cut(outputs, connect)
+        return circuit.cut(outputs, connect)
 
     def usage(widths: Mapping[str, int]) -> np.ndarray:
         """Give the shares of the two budgets that a cut to these widths takes, at most."""
@@ -114,25 +114,25 @@ def cut_to_budget(graph: Circuit, outputs: Outputs, images: Tensor, *, parameter
         widths = max(offers)[2]
 
 
-def prune_connections(graph: Circuit, outputs: Outputs, images: Tensor) -> Circuit:
+def prune_connections(circuit: Circuit, outputs: Outputs, images: Tensor) -> Circuit:
     """Make a simple part complex, by dropping the connections that contribute least to each neuron."""
-    values = graph.run(images)
+    values = circuit.run(images)
 
     def connect(conv: Node, rows: list[int]) -> Tensor:
-        weights, order = contributions(graph, values, conv, rows).sort(dim=1)
+        weights, order = contributions(circuit, values, conv, rows).sort(dim=1)
         strong = weights.cumsum(dim=1) >= COMPLEX_LOSS * weights.sum(dim=1, keepdim=True)
         return torch.zeros_like(strong).scatter(1, order, strong) | (conv.inputs == (INPUT,))
 
-    return graph.cut(outputs, connect)
+    return circuit.cut(outputs, connect)
 
 
-def _activation_slope(graph: Circuit, values: Mapping[str, Tensor], conv: Node) -> Tensor:
+def _activation_slope(circuit: Circuit, values: Mapping[str, Tensor], conv: Node) -> Tensor:
     """Give the derivative of the activation that follows a convolution, past any addition."""
     node = conv
-    while users := graph.users[node.name]:
+    while users := circuit.users[node.name]:
         if users[0].op in ACTIVATIONS and users[0].neurons == conv.neurons:
             with torch.enable_grad():
-                before = graph.inputs_of(users[0], values)[0].detach().requires_grad_()
+                before = circuit.inputs_of(users[0], values)[0].detach().requires_grad_()
                 return torch.autograd.grad(users[0](before).sum(), before)[0]
         if users[0].op != "add":
             break
@@ -140,27 +140,27 @@ def _activation_slope(graph: Circuit, values: Mapping[str, Tensor], conv: Node) 
     return torch.ones_like(values[conv.name])
 
 
-def _groups(graph: Circuit) -> dict[str, str]:
+def _groups(circuit: Circuit) -> dict[str, str]:
     """Name, for each node, the set of nodes whose neurons stand or fall with its own."""
     group = {INPUT: INPUT}
-    for node in graph.nodes:
+    for node in circuit.nodes:
         joined = set() if node.op == "conv" else {group[name] for name in node.inputs}
         group = {name: node.name if own in joined else own for name, own in group.items()} | {node.name: node.name}
     return group
 
 
-def _rank_neurons(graph: Circuit, outputs: Outputs, images: Tensor, group: Mapping[str, str]) -> dict[str, _Ranking]:
+def _rank_neurons(circuit: Circuit, outputs: Outputs, images: Tensor, group: Mapping[str, str]) -> dict[str, _Ranking]:
     """Order each group's neurons by Eq. 1, taken from the part's neurons all the way down.
 
     A neuron that those before it already predict comes later, since repair can do without it.
     """
-    feeding = sorted({node.inputs[0] for node in graph.nodes if node.op == "conv"} - {INPUT})
+    feeding = sorted({node.inputs[0] for node in circuit.nodes if node.op == "conv"} - {INPUT})
     weights: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
     moments: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
     for batch in images.split(16) if feeding else ():
         with torch.enable_grad():
-            values = graph.run(batch.clone().requires_grad_())
-            totals = [graph.pick(values, name, neurons).abs().sum() for name, neurons in outputs.items()]
+            values = circuit.run(batch.clone().requires_grad_())
+            totals = [circuit.pick(values, name, neurons).abs().sum() for name, neurons in outputs.items()]
             gradients = torch.autograd.grad(totals, [values[name] for name in feeding])
         for name, gradient in zip(feeding, gradients, strict=True):
             value = values[name].detach()
