@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from classrep.classifier import Classifier
     from classrep.features.settings import Settings
     from classrep.images.item import Item
+    from classrep.images.reading import Reading
     from classrep.parts import Part, Recipe
 
 Library = Annotated[list[Path] | None, Option("--parts", metavar="PATH", help="Extracted parts: a folder or a file.")]
@@ -50,7 +51,9 @@ class Borrowing:
         check_mode(self.mode)
         return Recipe(budget=self.budget, steps=self.steps, seed=self.seed)
 
-    def parts(self, items: Sequence[Item], settings: Settings, *, force: bool) -> list[Part]:
+    def parts(
+        self, items: Sequence[Item], settings: Settings, *, force: bool, reading: Reading | None = None
+    ) -> list[Part]:
         from classrep.parts import Source, borrow_parts, load_library, save_library
         from classrep.parts.source import DEFAULT_SOURCE
 
@@ -69,6 +72,7 @@ class Borrowing:
             neurons=self.count,
             unlabelled=self.images or (),
             recipe=self.recipe(),
+            reading=reading,
             settings=settings,
         )
         if self.keep:
@@ -127,7 +131,7 @@ def extend(
         raise ClassrepError("A checkpoint doesn't name its classes. Give the new one as --label, or each old --class.")
     with run.over() as settings:
         check_extension(base, items, form, settings)
-        parts = borrowing.parts(items, settings, force=force)
+        parts = borrowing.parts(items, settings, force=force, reading=base.reading)
         model = dpe.extend(base, items, parts, form=form, mode=borrowing.mode, recipe=recipe, settings=settings)
     _finish(model, parts, output, force)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -15,6 +15,8 @@ from classrep.features.settings import Settings
 from classrep.features.space import Backbone, FeatureSpace
 from classrep.images.item import Item
 from classrep.images.reading import Reading
+from classrep.images.settling import settle
+from classrep.model.answers import OwnLabel
 from classrep.model.bank import Bank, Row
 from classrep.model.contents import Trained
 from classrep.model.derive import derive_by
@@ -45,6 +47,7 @@ class Base:
     layers: tuple[Dense, ...] = ()
     parts: tuple[PartMap, ...] = ()
     reading: Reading = field(default_factory=Reading)
+    own_labels: Mapping[str, OwnLabel] = field(default_factory=dict)
 
 
 def compose(
@@ -52,6 +55,7 @@ def compose(
     parts: Sequence[Part],
     *,
     base: Base,
+    own_labels: Mapping[str, OwnLabel],
     mode: str,
     form: str | None,
     recipe: Recipe,
@@ -59,13 +63,13 @@ def compose(
     watch: Watcher | None = None,
 ) -> Classifier:
     """Build the model. `watch` is called after each training step, with the function from features to scores."""
-    sets = _sets(parts, mode)
+    sets, reading = _sets(parts, mode), settle(base.reading, items, threads=settings.threads)
     backbones, maps, branches = list(base.backbones), list(base.parts), []
     base_width = start = sum(backbone.width for backbone in base.backbones)
     for own in sets:
         circuit = own[0].circuit
         if len(own) > 1:
-            pictures = Pictures.load(subset(items, MAX_IMAGES), own[0].origin.size, settings)
+            pictures = Pictures.load(subset(items, MAX_IMAGES), own[0].origin.size, reading, settings)
             circuit = share_and_mend(own, pictures.pixels, recipe)
         backbone = backbone_of(circuit, own)
         maps += part_maps(own, len(backbones), start)
@@ -73,7 +77,7 @@ def compose(
         # Parts that share one network need no first-level layer, unless there is something else to join them to.
         hidden = FIRST_LEVEL_UNITS if len(sets) > 1 or base.labels else 0
         branches.append(Branch(range(start, start := start + backbone.width), hidden))
-    space = FeatureSpace.of(*backbones, reading=base.reading)
+    space = FeatureSpace.of(*backbones, reading=reading)
     shift = space.width - base_width
     below = [replace(d, inputs=np.where(d.inputs < base_width, d.inputs, d.inputs + shift)) for d in base.layers]
 
@@ -118,7 +122,9 @@ def compose(
 
     shape = "SeqDPE" if len(sets) == len(parts) > 1 else "ShaDPE" if len(sets) == 1 else "SeqDPE of ShaDPEs"
     model = derive_by(heads, bank, space, embedder.threads)
-    return Classifier.of(Trained(space, f"{shape}, {form} FC" if base.labels else shape, {}, model), embedder)
+    name = f"{shape}, {form} FC" if base.labels else shape
+    known = {label: own for label, own in {**base.own_labels, **own_labels}.items() if label in bank.classes}
+    return Classifier.of(Trained(space, name, known, model), embedder)
 
 
 class _TrainedDraft(Draft):

@@ -12,6 +12,8 @@ from torch import Tensor
 
 from classrep.errors import ClassrepError
 from classrep.features.settings import Settings
+from classrep.images.reading import Reading
+from classrep.images.settling import settle
 from classrep.parts.circuit import Circuit
 from classrep.parts.part import Part, Pick
 from classrep.parts.pictures import Pictures, torch_threads, varied_views
@@ -84,14 +86,19 @@ def extract_parts(
     images: Images,
     *,
     recipe: Recipe | None = None,
+    reading: Reading | None = None,
     settings: Settings | None = None,
 ) -> list[Part]:
-    """Cut the picked parts out. `images` need no labels; they should be like those that the parts will see."""
+    """Cut the picked parts out. `images` need no labels; they should be like those that the parts will see.
+
+    `reading` is that of the model which the parts are for. Without one, these images set the levels.
+    """
     recipe, settings, origin = recipe or Recipe(), settings or Settings(), source.origin
     circuit, wholes = whole_parts(source, picks)
     rng, items = torch.Generator().manual_seed(recipe.seed), list(items_of(images))
     items = [items[index] for index in torch.randperm(len(items), generator=rng)[:MAX_IMAGES]]
-    pixels = Pictures.load(items, origin.size, settings).pixels
+    reading = reading or settle(Reading(), items, threads=settings.threads)
+    pixels = Pictures.load(items, origin.size, reading, settings).pixels
     check, pixels = pixels[: len(pixels) // CHECK_EVERY], pixels[len(pixels) // CHECK_EVERY :]
 
     with torch.no_grad(), torch_threads(settings):

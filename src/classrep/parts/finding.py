@@ -15,6 +15,8 @@ from torch.nn import functional
 from classrep.errors import ClassrepError
 from classrep.features.settings import Settings
 from classrep.images.item import Item
+from classrep.images.reading import Reading
+from classrep.images.settling import settle
 from classrep.parts.part import Pick
 from classrep.parts.pictures import Pictures, torch_threads
 from classrep.parts.source import Source
@@ -44,23 +46,32 @@ def find_parts(
     task: Images | None = None,
     layers: Sequence[str] = (),
     neurons: int = NEURONS,
+    reading: Reading | None = None,
     settings: Settings | None = None,
 ) -> list[Pick]:
     """Rank each donor class's neurons, keep so many `neurons` of each, and group them into parts.
 
     A good neuron is selective (it peaks higher on the donor than on `others`), localised, and unlike
     those before it. With no `others`, the donors cut into shuffled tiles stand in: the same colours and
-    textures, but no parts. Given the labelled images of a `task`, neurons that tell its classes apart
-    are preferred.
+    textures, but no parts. Given the images of a `task`, neurons whose peaks vary most across them are
+    preferred.
+
+    No neuron is judged by the task's labels. A model's expected accuracy and confidence come from folds
+    of those same images, which would be too easy for neurons that had been chosen to tell them apart.
+
+    `reading` is that of the model which the parts are for. Without one, these images set the levels.
     """
     if neurons < 1:
         raise ClassrepError(f"neurons is {neurons}. Give 1 or more.")
     settings, origin = settings or Settings(), source.origin
     circuit, nodes = source.circuit(list(dict.fromkeys(layers)) or [source.part_layer])
     names = [(layer, neuron) for layer, node in nodes.items() for neuron in circuit.neurons(node)]
+    donor_items, other_items = labelled_items(donors, None), list(items_of(others))
+    task_items = [] if task is None else list(items_of(task))
+    reading = reading or settle(Reading(), [*donor_items, *other_items, *task_items], threads=settings.threads)
 
     def load(items: Sequence[Item]) -> Pictures:
-        return Pictures.load(subset(items, MAX_IMAGES), origin.size, settings)
+        return Pictures.load(subset(items, MAX_IMAGES), origin.size, reading, settings)
 
     def respond(pixels: Tensor) -> _Responses:
         rows = []
@@ -73,15 +84,13 @@ def find_parts(
         peaks, focus, coarse = (torch.cat(each) for each in zip(*rows, strict=True))
         return _Responses(peaks.numpy(), focus.numpy(), coarse)
 
-    pictures, other_items = load(labelled_items(donors, None)), list(items_of(others))
+    pictures = load(donor_items)
     contrasts = [respond(load(other_items).pixels if other_items else _shuffled(pictures.pixels)).peaks]
     relevance = np.ones(len(names))
     if task is not None:
-        examples = load(labelled_items(task, None))
-        by_class = [respond(examples.of_class(label)).peaks for label in examples.labels]
-        rests = [np.concatenate(by_class[:index] + by_class[index + 1 :]) for index in range(len(by_class))]
-        relevance = np.max([_lead(own, rest) for own, rest in zip(by_class, rests, strict=True)], axis=0)
-        contrasts += by_class
+        task_peaks = respond(load(task_items).pixels).peaks
+        relevance = task_peaks.std(axis=0)
+        contrasts.append(task_peaks)
 
     picks, taken = [], list[int]()
     for donor in pictures.labels:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +20,9 @@ from classrep.features.space import FeatureSpace
 from classrep.features.timm_modules import module_backbone
 from classrep.files import PathLike
 from classrep.images.item import Item
+from classrep.images.reading import Reading
+from classrep.images.settling import settle
+from classrep.model.answers import OwnLabel
 from classrep.model.heads.trained import TrainedHead
 from classrep.parts.composition import Base, Watcher, check_mode, compose
 from classrep.parts.extraction import Recipe, extract_parts
@@ -28,7 +31,8 @@ from classrep.parts.part import Part
 from classrep.parts.pictures import torch_threads
 from classrep.parts.source import Source
 from classrep.sources.arguments import Images, items_of, labelled_items, subset
-from classrep.sources.labels import class_name
+from classrep.sources.labels import class_name, is_missing, plain_label
+from classrep.sources.objects import sources_in
 
 FORMS = ("reduced", "complete")
 log = logging.getLogger(__name__)
@@ -43,18 +47,33 @@ def borrow_parts(
     neurons: int = NEURONS,
     unlabelled: Images = (),
     recipe: Recipe | None = None,
+    reading: Reading | None = None,
     settings: Settings | None = None,
 ) -> list[Part]:
-    """Find the donors' parts that suit the labelled `data` in each source, and extract them."""
+    """Find the donors' parts that suit the images of `data` in each source, and extract them.
+
+    All the images are read as a model of `data` will read them. To extend a model, give its `reading`.
+    """
     donor_items, items, settings = labelled_items(donors, None), labelled_items(data, None), settings or Settings()
     _require_classes(items)
-    images, parts = [*donor_items, *items, *items_of(unlabelled)], []
+    unlabelled_items = list(items_of(unlabelled))
+    reading = settle(reading or Reading(), items, threads=settings.threads)
+    try:
+        reading = settle(reading, [*donor_items, *unlabelled_items], threads=settings.threads)
+    except ClassrepError as error:
+        raise ClassrepError(
+            "Some donors or unlabelled images are mostly above the white level of the images to be learned, and "
+            "would be read as blank. Give them on the same scale, or as 8-bit images."
+        ) from error
+    images, parts = [*donor_items, *items, *unlabelled_items], []
     for source in sources or [Source(weights=settings.weights)]:
-        picks = find_parts(source, donor_items, task=items, layers=layers, neurons=neurons, settings=settings)
+        picks = find_parts(
+            source, donor_items, task=items, layers=layers, neurons=neurons, reading=reading, settings=settings
+        )
         if len(sources) > 1:
             picks = [replace(pick, name=f"{source.origin.name} {pick.name}") for pick in picks]
         log.info("Found %d parts in %s.", len(picks), source.origin.name)
-        parts += extract_parts(source, picks, images, recipe=recipe, settings=settings)
+        parts += extract_parts(source, picks, images, recipe=recipe, reading=reading, settings=settings)
     return parts
 
 
@@ -72,9 +91,9 @@ def learn(
     Parts of one source share their layers (ShaDPE), and different sources are joined in sequence
     (SeqDPE). `mode="seq"` keeps every part apart.
     """
-    items = labelled_items(data, None)
+    items, own_labels = _labelled(data)
     _require_classes(items)
-    return _compose(items, parts, Base(), mode, None, recipe, settings, watch)
+    return _compose(items, own_labels, parts, Base(), mode, None, recipe, settings, watch)
 
 
 def extend(
@@ -93,9 +112,10 @@ def extend(
     In the `reduced` form the old scores go straight to the final layer; in the `complete` form they pass
     through a new layer first.
     """
-    base, items = base_of(base) if isinstance(base, Classifier) else base, labelled_items(data, None)
+    base = base_of(base) if isinstance(base, Classifier) else base
+    items, own_labels = _labelled(data)
     check_extension(base, items, form, settings or Settings())
-    return _compose(items, parts, base, mode, form, recipe, settings, watch)
+    return _compose(items, own_labels, parts, base, mode, form, recipe, settings, watch)
 
 
 def check_extension(base: Base, items: Sequence[Item], form: str, settings: Settings) -> None:
@@ -113,7 +133,8 @@ def check_extension(base: Base, items: Sequence[Item], form: str, settings: Sett
 def _check_order(base: Base, items: Sequence[Item], settings: Settings) -> None:
     """A module doesn't name its scores, and training scripts sort class folders in different ways."""
     agreement = np.zeros((len(base.labels), len(base.labels)))
-    embedder = Embedder(FeatureSpace.of(*base.backbones, reading=base.reading), settings)
+    reading = settle(base.reading, items, threads=settings.threads)
+    embedder = Embedder(FeatureSpace.of(*base.backbones, reading=reading), settings)
     for result in embedder.stream(subset(items, 10 * len(base.labels))):
         if result.features is not None:
             agreement[result.features.argmax(), base.labels.index(str(result.item.label))] += 1
@@ -129,7 +150,8 @@ def base_of(model: Classifier) -> Base:
     head = TrainedHead.among(model.fitted.heads)
     if head is None:
         raise ClassrepError("This model is made of representatives, so it needs no parts. Use `add`.")
-    return Base(model.fitted.labels, model.space.backbones, head.layers, head.parts, model.space.reading)
+    space = model.space
+    return Base(model.fitted.labels, space.backbones, head.layers, head.parts, space.reading, model.contents.own_labels)
 
 
 def base_from_module(
@@ -148,7 +170,8 @@ def base_from_module(
             f"The network gives {backbone.taps[0].width} scores, but there are {len(set(names))} distinct old classes. "
             "Name one class for each score, in order."
         )
-    return Base(names, (replace(backbone, taps=(replace(backbone.taps[0], length=None),)),))
+    unscaled = replace(backbone, taps=(replace(backbone.taps[0], length=None),))
+    return Base(names, (unscaled,), own_labels=_own_labels(labels))
 
 
 def load_checkpoint(path: PathLike, architecture: str) -> nn.Module:
@@ -169,8 +192,21 @@ def load_checkpoint(path: PathLike, architecture: str) -> nn.Module:
     return module.eval()
 
 
+def _labelled(data: Images) -> tuple[list[Item], dict[str, OwnLabel]]:
+    """Give the items, whose labels are now class names, and the labels that weren't given as text."""
+    sources = list(sources_in(data))
+    items = labelled_items(sources, None)
+    return items, _own_labels(each.source.label for each in sources if isinstance(each.source, Item))
+
+
+def _own_labels(given: Iterable[object]) -> dict[str, OwnLabel]:
+    labels = (plain_label(label) for label in given if not is_missing(label))
+    return {class_name(label): label for label in labels if not isinstance(label, str)}
+
+
 def _compose(
     items: Sequence[Item],
+    own_labels: Mapping[str, OwnLabel],
     parts: Sequence[Part],
     base: Base,
     mode: str,
@@ -184,7 +220,17 @@ def _compose(
         raise ClassrepError("There are no parts to learn from. Give donors, or parts that were extracted.")
     recipe, settings = recipe or Recipe(), settings or Settings()
     with torch_threads(settings):
-        return compose(items, parts, base=base, mode=mode, form=form, recipe=recipe, settings=settings, watch=watch)
+        return compose(
+            items,
+            parts,
+            base=base,
+            own_labels=own_labels,
+            mode=mode,
+            form=form,
+            recipe=recipe,
+            settings=settings,
+            watch=watch,
+        )
 
 
 def _require_classes(items: Sequence[Item]) -> None:

@@ -13,6 +13,8 @@ from classrep.analysis.drawing import fitted, heat_over, in_place
 from classrep.analysis.pages import THUMBNAIL, data_uri, render
 from classrep.features.settings import Settings
 from classrep.images.original import Original
+from classrep.images.reading import Reading
+from classrep.images.settling import settle
 from classrep.parts.circuit import INPUT, Circuit, Node
 from classrep.parts.extraction import TRACED_IMAGES, strongest
 from classrep.parts.part import Part, file_stems
@@ -37,8 +39,9 @@ class Branch:
 
 def part_pages(parts: Sequence[Part], images: Images, *, settings: Settings | None = None) -> dict[str, str]:
     """Give self-contained pages by file name: `index.html`, and one for each part."""
-    items = subset(list(items_of(images)), MAX_IMAGES)
-    loaded = {size: Pictures.load(items, size, settings or Settings()) for size in {p.origin.size for p in parts}}
+    items, settings = subset(list(items_of(images)), MAX_IMAGES), settings or Settings()
+    reading = settle(Reading(), items, threads=settings.threads)
+    loaded = {size: Pictures.load(items, size, reading, settings) for size in {p.origin.size for p in parts}}
     pages, entries = {}, []
     for part, stem in zip(parts, file_stems(part.name for part in parts), strict=True):
         with torch.no_grad():
@@ -58,7 +61,9 @@ class _View:
         best = strongest(part, pictures.pixels, TOP_IMAGES)
         items = (pictures.items[index] for index in best)
         self.part, self.circuit = part, part.circuit
-        self.images = [fitted(Original(item.source).picture(item.box, min_side=400), 400) for item in items]
+        self.images = [
+            fitted(Original(item.source, pictures.reading).picture(item.box, min_side=400), 400) for item in items
+        ]
         self.values = part.circuit.run(part.origin.normalise(pictures.pixels[best]))
         self.traced = {name: maps[:TRACED_IMAGES] for name, maps in self.values.items()}
         self.maps = part.circuit.pick(self.values, part.node, part.pick.neurons)

@@ -16,6 +16,7 @@ from classrep.features.embedded import skip
 from classrep.features.settings import Settings
 from classrep.images.item import Item
 from classrep.images.original import Original
+from classrep.images.reading import Reading
 from classrep.threads import ordered_map, thread_count
 
 SMALLEST_CROP, MAX_TILT = 0.55, 0.2
@@ -25,16 +26,17 @@ SMALLEST_CROP, MAX_TILT = 0.55, 0.2
 class Pictures:
     items: list[Item]
     pixels: Tensor  # (n, size, size, 3) uint8
+    reading: Reading
 
     @classmethod
-    def load(cls, items: Iterable[Item], size: int, settings: Settings) -> Pictures:
+    def load(cls, items: Iterable[Item], size: int, reading: Reading, settings: Settings) -> Pictures:
         """Read images as the runners do. Unreadable ones are skipped and named."""
         if settings.device != "cpu":
             raise ClassrepError(f"Parts are small, and are made on the CPU. Leave out {option('device')}.")
 
         def fetch(item: Item) -> tuple[Item, np.ndarray | ImageError]:
             try:
-                return item, Original(item.source).view(item.box, {size}).pixels(size)
+                return item, Original(item.source, reading).view(item.box, {size}).pixels(size)
             except ImageError as error:
                 return item, error
 
@@ -48,7 +50,7 @@ class Pictures:
                 pixels.append(outcome)
         if not kept:
             raise ClassrepError("No image could be read. Give some that can.")
-        return cls(kept, torch.from_numpy(np.array(pixels)))
+        return cls(kept, torch.from_numpy(np.array(pixels)), reading)
 
     def of_class(self, label: str | None) -> Tensor:
         return self.pixels[[item.label == label for item in self.items]]
@@ -69,6 +71,7 @@ def torch_threads(settings: Settings) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+# Written by hand: torchvision's transforms take no generator, and crop every image of a batch in the same way.
 def _crops(pixels: Tensor, rng: torch.Generator) -> Tensor:
     """Give a random crop of each image, tilted, and flipped half the time."""
     count = len(pixels)
