@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from classrep import Item, Settings
+from classrep.images.reading import Reading
 from classrep.parts import Source
 from classrep.parts.circuit import INPUT, Circuit
 from classrep.parts.networks import BANDS
@@ -34,7 +35,7 @@ class Split:
     def of(cls, source: Source, train: Sequence[Item], test: Sequence[Item]) -> Split:
         names = sorted({item.label for item in train})
         images, queries = (
-            source.origin.normalise(Pictures.load(items, source.origin.size, Settings()).pixels)
+            source.origin.normalise(Pictures.load(items, source.origin.size, Reading(), Settings()).pixels)
             for items in (train, test)
         )
         return cls(names, images, torch.tensor([names.index(item.label) for item in train]), queries)

@@ -47,18 +47,21 @@ def record(task: str, count: int, method: str, curve: rivals.Curve, test: list[I
 def watched(build: Callable[..., Classifier], test: list[Item]) -> tuple[Classifier, rivals.Curve]:
     scorers = {}
     model = build(watch=scorers.__setitem__, settings=SETTINGS)
-    features, names = model.embed(test).features, np.array(model.predictor.labels)
+    features, names = model.embed(test).features, np.array(model.fitted.labels)
     return model, {step: names[score(features).argmax(axis=1)] for step, score in scorers.items()}
 
 
 def speedup(model: Classifier, source: Source) -> float:
     """Time both in ONNX Runtime, on one core and at one input size, taking turns."""
     size = source.origin.size
-    runners, spent = [CpuRunner(model.space), CpuRunner(feature_space(source.origin.name, size=size))], [[], []]
+    spaces, spent = (model.space, feature_space(source.origin.name, size=size)), [[], []]
+    runs = [[CpuRunner(space).open(backbone, 1) for backbone in space.backbones] for space in spaces]
+    images = [np.zeros((size, size, 3), np.uint8)]
     for turn in range(10):
         for _ in range(30):
             start = time.perf_counter()
-            runners[turn % 2].run({size: np.zeros((size, size, 3), np.uint8)})
+            for run in runs[turn % 2]:
+                run(images)
             spent[turn % 2].append(time.perf_counter() - start)
     return np.median(spent[1]) / np.median(spent[0])
 
@@ -72,7 +75,7 @@ def one_class(pools: Pools, source: Source, target: str, counts: list[int], seed
     facts[f"{target}: % of the source's parameters"].append(100 * model.info()["parameters"] / source.origin.parameters)
     facts[f"{target}: times the source's speed"].append(speedup(model, source))
     pixels, wholes = (
-        Pictures.load(test, source.origin.size, SETTINGS).pixels,
+        Pictures.load(test, source.origin.size, model.space.reading, SETTINGS).pixels,
         whole_parts(source, [p.pick for p in parts])[1],
     )
     each = [correlations(part.maps(pixels), whole.maps(pixels)) for part, whole in zip(parts, wholes, strict=True)]
