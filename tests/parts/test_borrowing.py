@@ -68,7 +68,7 @@ def test_deep_images_are_read_by_the_levels_that_the_model_keeps(wide_source, tm
     assert (
         extend(model, items + exposures({"new": 4500}), parts, settings=SETTINGS).space.reading == model.space.reading
     )
-    with pytest.raises(ClassrepError, match="Some donors .* above the white level"):
+    with pytest.raises(ClassrepError, match=r"Some donors .* above the white level"):
         borrow(wide_source, exposures({"d": 65535}), items)
 
 
