@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from classrep.classifier import Classifier
     from classrep.features.settings import Settings
     from classrep.images.item import Item
+    from classrep.images.reading import Reading
     from classrep.parts import Part, Recipe
 
 Library = Annotated[list[Path] | None, Option("--parts", metavar="PATH", help="Extracted parts: a folder or a file.")]
@@ -55,7 +56,15 @@ class Borrowing:
         check_mode(self.mode)
         return Recipe(budget=self.budget, steps=self.steps, seed=self.seed)
 
-    def parts(self, items: Sequence[Item], layout: o.Layout, settings: Settings, *, force: bool) -> list[Part]:
+    def parts(
+        self,
+        items: Sequence[Item],
+        layout: o.Layout,
+        settings: Settings,
+        *,
+        force: bool,
+        reading: Reading | None = None,
+    ) -> list[Part]:
         from classrep.parts import Source, borrow_parts, load_library, save_library
         from classrep.parts.source import DEFAULT_SOURCE
 
@@ -78,6 +87,7 @@ class Borrowing:
             neurons=self.count,
             unlabelled=layout.of(self.images or ()),
             recipe=self.recipe(),
+            reading=reading,
             settings=settings,
         )
         if self.keep:
@@ -141,7 +151,7 @@ def extend(
         raise ClassrepError("A checkpoint doesn't name its classes. Give the new one as --label, or each old --class.")
     with run.over() as settings:
         check_extension(base, items, form, settings)
-        parts = borrowing.parts(items, layout, settings, force=force)
+        parts = borrowing.parts(items, layout, settings, force=force, reading=base.reading)
         model = dpe.extend(base, items, parts, form=form, mode=borrowing.mode, recipe=recipe, settings=settings)
     _finish(model, parts, output, force)
 
