@@ -157,8 +157,8 @@ def test_embeddings_know_their_space_and_their_rows(model, shapes, cli, tmp_path
     result = model.embed([star, b"junk", house, star.read_bytes()])
     assert (result.positions.tolist(), result.ids[0] == result.ids[2] != result.ids[1]) == ([0, 2, 3], True)
     assert [p.label for p in model.predict_features(result.aligned())] == ["star", None, "house", "star"]
-    cli("embed", star, "--backbone", "fast", "--size", 84, "-o", tmp_path / "other.npz")
-    other = classrep.embed(star, backbone="fast", size=84)
+    cli("embed", star, "--backbone", "fast", "--size", 70, "-o", tmp_path / "other.npz")
+    other = classrep.embed(star, backbone="fast", size=70)
     assert other.features.shape[1] == result.features.shape[1]
     for features in (
         other,

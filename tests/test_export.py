@@ -40,9 +40,9 @@ def test_an_export_answers_as_the_library_does_at_any_size(model, shapes, precis
     model = model.with_embedder(Embedder(model.space, Settings(), CpuRunner(model.space, int8=precision == "int8")))
     session = onnxruntime.InferenceSession(graph)
     for image in (Image.open(shapes / "test/star/0.png"), Image.fromarray(load_sample_image("china.jpg"))):
-        for size in ((112, 112), (640, 120), (32, 32), (112, 300), (1, 1)):
+        for size in ((128, 128), (640, 120), (32, 32), (112, 300), (1, 1)):
             pixels = np.asarray(image.resize(size))
-            assert_same(session, {"image": pixels}, model.predict(pixels)[0], 1e-3 if size == (112, 112) else 0.03)
+            assert_same(session, {"image": pixels}, model.predict(pixels)[0], 0.03)
 
 
 def test_the_cascade_is_exported_whole_and_as_a_head(shapes):

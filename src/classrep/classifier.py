@@ -34,7 +34,7 @@ from classrep.model.model import Model
 from classrep.predicting import Predictor
 from classrep.sources.arguments import Images, items_of, labelled_items
 from classrep.sources.data import Data
-from classrep.sources.labels import class_name, plain_label
+from classrep.sources.labels import class_name, own_labels_of
 
 
 class Classifier:
@@ -230,7 +230,7 @@ class Classifier:
         embedder = self.embedder.settled(items)
         bank, change = add_images(self.bank, embedder.labelled(items, skipped), move=move)
         given = labels if isinstance(labels, list) else [label]
-        return self._change(bank, replace(change, skipped=tuple(skipped)), _own_labels(given), embedder.space)
+        return self._change(bank, replace(change, skipped=tuple(skipped)), own_labels_of(given), embedder.space)
 
     def absorb(self, results: Sequence[Embedded], space: FeatureSpace, *, move: bool = False) -> Change:
         """Add labelled images that are already embedded in `space`, which may have levels that this model lacks."""
@@ -255,7 +255,7 @@ class Classifier:
             contents = self.contents.with_bank(self.bank.rename(old_name, new_name, merge=True))
         else:
             contents = self.contents.renamed(old_name, new_name)
-        self._contents = replace(contents, own_labels={**contents.own_labels, **_own_labels([new])})
+        self._contents = replace(contents, own_labels={**contents.own_labels, **own_labels_of([new])})
 
     def merge(self, *others: Classifier) -> Classifier:
         """Take in other models of the same feature space, and give this one. Same-named classes become one."""
@@ -368,9 +368,3 @@ class Classifier:
         self._contents, self._last_change = contents, change
         self._embedder = self.embedder.with_reading(contents.space.reading)
         return change
-
-
-def _own_labels(given: Iterable[object]) -> dict[str, OwnLabel]:
-    """Give, by class name, the labels that aren't text."""
-    labels = (plain_label(label) for label in given if label is not None and not isinstance(label, str))
-    return {class_name(label): label for label in labels if not isinstance(label, str)}

@@ -29,7 +29,9 @@ def test_any_partitioning_gives_the_local_model(spark, awkward, assert_same, par
     )
 
 
-def test_predictions_equal_local_ones_and_bad_images_are_rows(spark, awkward, local):
+def test_predictions_equal_local_ones_and_bad_images_are_rows(spark, awkward, shapes):
+    local = Classifier.from_folder(shapes / "train")
+    local.add(awkward / "house/0.png", label="star", move=True)
     rows = sorted(add_predictions(unlabelled_frame(spark, awkward), local).collect(), key=lambda row: row.position)
     for row, expected in zip(rows, local.predict(awkward), strict=True):
         assert (row.path, row.prediction, row.unknown, row.error) == (

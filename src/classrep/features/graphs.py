@@ -16,7 +16,7 @@ from classrep.features.space import Backbone
 from classrep.files import PathLike, cache_folder, replacing
 
 # Raise this when a change to a builder alters its graph. One that alters its values needs a new Backbone.version.
-GRAPH_VERSION = 2
+GRAPH_VERSION = 3
 # Past this, the graphs that have gone unused the longest are deleted.
 MAX_BYTES = 2_000_000_000
 log = logging.getLogger(__name__)

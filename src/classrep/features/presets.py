@@ -100,7 +100,7 @@ def _cascade(last: Callable[[int, Mapping[str, float]], Backbone], size: int) ->
 # Each takes the size of its last look.
 PRESETS: dict[str, Callable[..., Looks]] = {
     "default": lambda size=196: _cascade(dinov2_small, size),
-    "fast": lambda size=112: ((mobilenetv2(size), dinov2_small(size, ONLY_LOOK)),),
+    "fast": lambda size=84: ((mobilenetv2(FIRST_SIZE), dinov2_small(size, ONLY_LOOK)),),
     "best": lambda size=224: _cascade(dinov2_base, size),
     "dinov2": lambda size=182: ((dinov2_small(size, ONLY_LOOK),),),
     "paper": lambda size=299: ((inception(size),),),

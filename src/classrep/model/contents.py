@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 from classrep.errors import ClassrepError, worded
 from classrep.features.space import FeatureSpace
@@ -21,10 +22,7 @@ class Contents(ABC):
     head: str
     own_labels: Mapping[str, OwnLabel]
 
-    @property
-    @abstractmethod
-    def kind(self) -> str:
-        """`representatives`, or `network` for a model made of parts."""
+    kind: ClassVar[str] = "representatives"
 
     @property
     @abstractmethod
@@ -67,10 +65,6 @@ class Editable(Contents):
     derived: list[Model] = field(default_factory=list)
 
     @property
-    def kind(self) -> str:
-        return "representatives"
-
-    @property
     def counts(self) -> Mapping[str, int]:
         return self.bank.counts
 
@@ -94,18 +88,21 @@ class Editable(Contents):
 
 
 @dataclass(frozen=True, eq=False)
-class Trained(Contents):
-    """A network that was trained on parts. It has no representatives."""
-
+class _Finished(Contents):
     fitted: Model
-
-    @property
-    def kind(self) -> str:
-        return "network"
 
     @property
     def counts(self) -> Mapping[str, int]:
         return self.fitted.counts
+
+    def model(self, threads: int | None = None) -> Model:
+        return self.fitted
+
+
+class Trained(_Finished):
+    """A network that was trained on parts. It has no representatives."""
+
+    kind = "network"
 
     def require_bank(self) -> Bank:
         extend, learn = (worded(python=f"parts.{name}", command=f"parts {name}") for name in ("extend", "learn"))
@@ -114,33 +111,16 @@ class Trained(Contents):
             f"for anything else, run `{learn}` again."
         )
 
-    def model(self, threads: int | None = None) -> Model:
-        return self.fitted
-
     def renamed(self, old: str, new: str) -> Contents:
         check_renaming(old, new, self.counts)
         return replace(self, own_labels=self._own_labels_without(old), fitted=self.fitted.renamed(old, new))
 
 
-@dataclass(frozen=True, eq=False)
-class ReadOnly(Contents):
+class ReadOnly(_Finished):
     """A model whose representatives were left on disk."""
-
-    fitted: Model
-
-    @property
-    def kind(self) -> str:
-        return "representatives"
-
-    @property
-    def counts(self) -> Mapping[str, int]:
-        return self.fitted.counts
 
     def require_bank(self) -> Bank:
         raise ClassrepError("This model was loaded with editable=False. Load it again without that.")
-
-    def model(self, threads: int | None = None) -> Model:
-        return self.fitted
 
     def renamed(self, old: str, new: str) -> Contents:
         return self.with_bank(self.require_bank())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,7 +31,7 @@ from classrep.parts.part import Part
 from classrep.parts.pictures import torch_threads
 from classrep.parts.source import Source
 from classrep.sources.arguments import Images, items_of, labelled_items, subset
-from classrep.sources.labels import class_name, is_missing, plain_label
+from classrep.sources.labels import class_name, own_labels_of
 from classrep.sources.objects import sources_in
 
 FORMS = ("reduced", "complete")
@@ -171,7 +171,7 @@ def base_from_module(
             "Name one class for each score, in order."
         )
     unscaled = replace(backbone, taps=(replace(backbone.taps[0], length=None),))
-    return Base(names, (unscaled,), own_labels=_own_labels(labels))
+    return Base(names, (unscaled,), own_labels=own_labels_of(labels))
 
 
 def load_checkpoint(path: PathLike, architecture: str) -> nn.Module:
@@ -196,12 +196,7 @@ def _labelled(data: Images) -> tuple[list[Item], dict[str, OwnLabel]]:
     """Give the items, whose labels are now class names, and the labels that weren't given as text."""
     sources = list(sources_in(data))
     items = labelled_items(sources, None)
-    return items, _own_labels(each.source.label for each in sources if isinstance(each.source, Item))
-
-
-def _own_labels(given: Iterable[object]) -> dict[str, OwnLabel]:
-    labels = (plain_label(label) for label in given if not is_missing(label))
-    return {class_name(label): label for label in labels if not isinstance(label, str)}
+    return items, own_labels_of(each.source.label for each in sources if isinstance(each.source, Item))
 
 
 def _compose(

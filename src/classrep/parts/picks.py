@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from classrep.errors import ClassrepError
 from classrep.files import PathLike, replacing
 from classrep.parts.part import Pick
+from classrep.sources.manifest import path_from
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Picks:
     parts: Sequence[Pick]
 
     def save(self, path: PathLike) -> None:
-        document = asdict(self) | {"images": os.path.relpath(self.images, Path(path).parent)}
+        document = asdict(self) | {"images": path_from(str(Path(path).parent), str(Path(self.images).absolute()))}
         # One part a line, so that the file is easy to edit.
         lines = ",\n".join(f"  {json.dumps(part)}" for part in document.pop("parts"))
         with replacing(path) as stream:

@@ -47,6 +47,12 @@ def plain_label(label: object) -> str | int | float | bool:
     raise ClassrepError(f"The label {shown} is of type {type(label).__name__}. Give a name or a number.")
 
 
+def own_labels_of(given: Iterable[object]) -> dict[str, str | int | float | bool]:
+    """Give, by class name, the labels that aren't text."""
+    labels = (plain_label(label) for label in given if not is_missing(label))
+    return {class_name(label): label for label in labels if not isinstance(label, str)}
+
+
 def is_missing(value: object) -> bool:
     """Whether a value marks an empty cell: None, NaN, or pandas's NA and NaT."""
     if value is None or isinstance(value, str | int):

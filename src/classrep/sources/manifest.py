@@ -48,7 +48,7 @@ def _rows(items: list[Item], folder: str) -> list[list[str]]:
         if item.path is None or (isinstance(item.source, Stored) and not isinstance(item.source, Frame)):
             raise ClassrepError("An image held in memory or in a table can't go into a manifest. Save it as a file.")
         parent, name = os.path.split(item.path)
-        row = [csv_cell(_from(folder, os.path.join(resolve(parent), name))), csv_cell(item.label or "")]
+        row = [csv_cell(path_from(folder, os.path.join(resolve(parent), name))), csv_cell(item.label or "")]
         if has_groups:
             row.append(csv_cell(item.group or ""))
         if has_times:
@@ -59,7 +59,8 @@ def _rows(items: list[Item], folder: str) -> list[list[str]]:
     return rows
 
 
-def _from(folder: str, path: str) -> str:
+def path_from(folder: str, path: str) -> str:
+    """Give a path as a file in `folder` should name it, on any system."""
     try:
         return os.path.relpath(path, folder).replace(os.sep, "/")
     except ValueError:

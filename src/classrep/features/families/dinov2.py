@@ -34,12 +34,9 @@ class Version:
     any_size: bool
 
 
-VERSIONS = {
-    # In that block a few tokens reach huge values, and an int8 scale that fits them erases all the others.
-    1: Version({"dinov2-small": (), "dinov2-base": ((8, "mlp.fc2"),)}, any_size=False),
-    # The first block's MLP has a few large channels, which cause most of the error of int8.
-    2: Version({"dinov2-small": ((0, "mlp.fc1"), (0, "mlp.fc2")), "dinov2-base": ((8, "mlp.fc2"),)}, any_size=True),
-}
+# In that block a few tokens reach huge values, and an int8 scale that fits them erases all the others.
+_FRAGILE = {"dinov2-small": (), "dinov2-base": ((8, "mlp.fc2"),)}
+VERSIONS = {1: Version(_FRAGILE, any_size=False), 2: Version(_FRAGILE, any_size=True)}
 _TIMM_NAMES = {
     "embeddings.patch_embeddings.projection": "patch_embed.proj",
     "embeddings.position_embeddings": "pos_embed",
