@@ -10,6 +10,7 @@ import argparse
 import json
 import logging
 import multiprocessing
+import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -114,6 +115,12 @@ def main() -> None:
     for folder in args.folders:
         for name, process in processes.items():
             results[name][folder.name] = process.submit(measure, name, folder, args.shots).result()
+            print(
+                folder.name,
+                name,
+                {k: round(float(v), 3) for k, v in results[name][folder.name].items()},
+                file=sys.stderr,
+            )
     if args.json:
         args.json.write_text(json.dumps(results, indent=2))
     print_results(results, args.shots)

@@ -14,6 +14,7 @@ from classrep.features.pooling import pooled
 from classrep.images.item import Item
 from classrep.model.answers import OwnLabel, Prediction, Question
 from classrep.model.model import Model
+from classrep.threads import serial_blas
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +36,10 @@ class Predictor:
 
             return self.model.answer(take, len(looks), self.question)
 
-        for result, prediction in embedder.map(items, answer, live=live, dated=True):
-            yield result, self._complete(prediction or Prediction(error=result.error), result)
+        # Held for the whole stream: lifting the limit between images sets BLAS's threads spinning.
+        with serial_blas():
+            for result, prediction in embedder.map(items, answer, live=live, dated=True):
+                yield result, self._complete(prediction or Prediction(error=result.error), result)
 
     def of_features(self, features: np.ndarray) -> list[Prediction]:
         """Answer for (n, width) features that hold every look. A row of NaN stands for an unreadable image."""

@@ -37,27 +37,40 @@ def thread_count(requested: int | None = None) -> int:
 
 
 def ordered_map(
-    function: Callable[[In], Out], values: Iterable[In], threads: int, *, live: bool = False
+    function: Callable[[In], Out], values: Iterable[In], threads: int, *, live: bool = False, ahead: int = 8
 ) -> Iterator[Out]:
-    """Map on a pool of threads, reading only a little ahead of the consumer.
+    """Map on a pool of threads, reading only `ahead` values a thread ahead of the consumer.
 
     With `live`, the values are fetched on a thread of their own, so that no result waits for a later value.
     """
-    return (batch[0] for batch in ordered_batches(function, values, threads, 1, live=live))
+    return (batch[0] for batch in ordered_batches(function, values, threads, 1, live=live, ahead=ahead))
 
 
 def ordered_batches(
-    function: Callable[[In], Out], values: Iterable[In], threads: int, size: int, *, live: bool = False
+    function: Callable[[In], Out], values: Iterable[In], threads: int, size: int, *, live: bool = False, ahead: int = 8
 ) -> Iterator[list[Out]]:
     """Do as `ordered_map` does, in lists of `size`. With `live`, a list holds only the values that have arrived."""
     pool = ThreadPoolExecutor(threads, thread_name_prefix="classrep")
     futures = (pool.submit(function, value) for value in values)
     try:
-        with closing((_fetched_apart if live else _fetched_here)(futures, size, max(2 * size, 8 * threads))) as batches:
+        with closing(
+            (_fetched_apart if live else _fetched_here)(futures, size, max(2 * size, ahead * threads))
+        ) as batches:
             for batch in batches:
                 yield [future.result() for future in batch]
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def handfuls(values: Iterable[In], size: int, threads: int, *, live: bool = False) -> Iterator[list[In]]:
+    """Give lists of up to `size` values. The first are short, so that a few values still keep every thread busy.
+
+    With `live`, a list holds only the values that have arrived.
+    """
+    values = iter(values)
+    for length in range(1, size):
+        yield from islice(batches(values, 1 if live else length), threads)
+    yield from _fetched_apart(values, size, size) if live else batches(values, size)
 
 
 def _fetched_here(values: Iterator[In], size: int, ahead: int) -> Generator[list[In], None, None]:

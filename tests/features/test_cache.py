@@ -48,7 +48,9 @@ def test_a_rerun_pays_only_for_new_content(database, shapes, tmp_path):
 def test_the_cache_keeps_each_look_that_was_taken(database, shapes):
     model, runs = Classifier.from_folder(shapes / "train"), Counter()
     load = model.embedder.runner.open
-    model.embedder.runner.open = lambda each, n: lambda batch: runs.update([each.size]) or load(each, n)(batch)
+    model.embedder.runner.open = lambda each, n: (
+        lambda batch: runs.update([each.size] * len(batch)) or load(each, n)(batch)
+    )
     first = model.predict(shapes / "test")
     assert runs[128] == 12 > runs[196]
     model.embed(shapes / "test")

@@ -16,7 +16,7 @@ from classrep.extras import require_extra
 from classrep.features.cache import FeatureCache
 from classrep.features.cpu import CpuRunner
 from classrep.features.embedded import Embedded, Skipped, readable, require_images
-from classrep.features.looks import Looks, Subject, Workshop
+from classrep.features.looks import LARGE_PIXELS, Looks, Subject, Workshop
 from classrep.features.runner import Runner
 from classrep.features.settings import Settings
 from classrep.features.space import FeatureSpace
@@ -24,13 +24,15 @@ from classrep.images.item import Item
 from classrep.images.original import Original
 from classrep.images.reading import Reading
 from classrep.images.settling import settle
-from classrep.threads import once, ordered_batches, ordered_map, thread_count
+from classrep.threads import handfuls, once, ordered_batches, ordered_map, thread_count
 
 T = TypeVar("T")
 # Takes the looks that it needs at a batch of images, and gives a value for each.
 Job: TypeAlias = Callable[[Looks], Sequence[T]]
 # More threads than this only get in each other's way on a single image.
 MAX_THREADS_AN_IMAGE = 8
+# A thread takes this many images through each step together, while that step's weights are in its core's cache.
+HANDFUL = 8
 
 
 @dataclass(frozen=True)
@@ -140,18 +142,21 @@ class Embedder:
             values = dict(zip(opened, job(Looks(opened, workshop)) if opened else (), strict=True))
             return [(each.result(), None if each.error else values[each]) for each in subjects]
 
-        def whole(view: tuple[Item, Original]) -> tuple[Embedded, T | None]:
+        def whole(handful: list[tuple[Item, Original]]) -> list[tuple[Embedded, T | None]]:
             with self._cores.turns:
-                return finish([Subject(*view, workshop)])[0]
+                # The list is emptied as it is read, so that a large image is freed before the next is decoded.
+                return finish([Subject(*handful.pop(0), workshop).shrink(LARGE_PIXELS) for _ in range(len(handful))])
 
         def decode(view: tuple[Item, Original]) -> Subject:
             with self._cores.turns:
                 return Subject(*view, workshop).shrink()
 
         if on_this_thread:
-            yield from map(whole, views)
+            yield from whole(list(views))
         elif self.runner.batch_size == 1:
-            yield from ordered_map(whole, views, self.threads, live=live)
+            tasks = handfuls(views, HANDFUL, self.threads, live=live)
+            for results in ordered_map(whole, tasks, self.threads, live=live, ahead=3):
+                yield from results
         else:
             # The next batches are decoded while this one runs.
             for batch in ordered_batches(decode, views, self.threads, self.runner.batch_size, live=live):

@@ -14,7 +14,10 @@ from classrep.features.embedded import Embedded
 from classrep.features.runner import Run, as_stored
 from classrep.features.space import Backbone, FeatureSpace
 from classrep.images.item import Item
-from classrep.images.original import Original
+from classrep.images.original import Original, View
+
+# A decoded image of up to this size is kept, and is resized for a later look only if it needs one.
+LARGE_PIXELS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,7 @@ class Subject:
         self.error: str | None = None
         self._original, self._workshop = original, workshop
         self._cache = None if item.path is None else workshop.cache
-        # From a size to the pixels of that size, once the image is decoded.
-        self._pixels: Callable[[int], np.ndarray] | None = None
+        self._view: View | None = None
         self._known: dict[int, bytes | None] = {}
         try:
             self._digest = original.digest(item.box)
@@ -60,20 +62,22 @@ class Subject:
         if self._cache is not None:
             self._cache.put(self._key(look), features.tobytes())
 
-    def decoded(self) -> Callable[[int], np.ndarray] | None:
+    def decoded(self) -> View | None:
         """Give None if the image can't be decoded, and then set `error`."""
-        if self._pixels is None and self.error is None:
+        if self._view is None and self.error is None:
             try:
-                self._pixels = self._original.view(self.item.box, self._workshop.space.sizes).pixels
+                self._view = self._original.view(self.item.box, self._workshop.space.sizes)
             except ImageError as error:
                 self.error = str(error)
-        return self._pixels
+        return self._view
 
-    def shrink(self) -> Subject:
-        """Keep only the backbones' inputs, so that hundreds of subjects can wait for a batch."""
-        if self._pixels is not None:
-            self._pixels = {size: self._pixels(size) for size in self._workshop.space.sizes}.__getitem__
-        self._original = Original(self.item.source, self._original.reading)
+    def shrink(self, most_pixels: int = 0) -> Subject:
+        """Let go of the file, and of a picture larger than that, so that many subjects can wait for each other."""
+        if self._view is not None and self._view.area > most_pixels:
+            self._view.keep_only(self._workshop.space.sizes)
+        # Boxes that are still to be decoded go on sharing their file.
+        if self._view is not None or self.item.box is None:
+            self._original = Original(self.item.source, self._original.reading)
         return self
 
     def result(self) -> Embedded:
@@ -104,11 +108,12 @@ class Looks:
         for place, subject in enumerate(subjects):
             if (known := subject.cached(look)) is not None:
                 features[place] = known
-            elif (pixels := subject.decoded()) is not None:
-                waiting[place] = pixels
+            elif (view := subject.decoded()) is not None:
+                waiting[place] = view
+                subject.shrink(LARGE_PIXELS)
         if waiting:
             blocks = [
-                self._workshop.runs[backbone]()([pixels(backbone.size) for pixels in waiting.values()])
+                self._workshop.runs[backbone]()([view.pixels(backbone.size) for view in waiting.values()])
                 for backbone in backbones
             ]
             features[list(waiting)] = as_stored(np.hstack(blocks))

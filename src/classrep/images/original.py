@@ -62,13 +62,20 @@ class View:
     def __init__(self, picture: Image.Image, reading: Reading) -> None:
         self._picture, self._reading = picture, reading
         self._by_size: dict[int, np.ndarray] = {}
+        self.area = picture.width * picture.height
+
+    def keep_only(self, sizes: Collection[int]) -> None:
+        """Make these sizes now, and free the picture."""
+        for size in sizes:
+            self.pixels(size)
+        self._picture, self.area = Image.new("RGB", (0, 0)), 0
 
     def pixels(self, size: int) -> np.ndarray:
         """Give all of it, with no crop, as (size, size, 3) uint8."""
         if size not in self._by_size:
             gap = self._reading.reducing_gap
             with memory.step():
-                memory.reserve(self._picture.width * self._picture.height * 2)
+                memory.reserve(self.area * 2)
                 resized = self._picture.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=gap)
             self._by_size[size] = np.asarray(resized)
         return self._by_size[size]
