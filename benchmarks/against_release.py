@@ -31,7 +31,10 @@ def files(folder: Path) -> list[Path]:
 def prepare(folders: list[Path], scratch: Path) -> dict[str, float]:
     """The release makes the model, so that both sides compute the same features and answers."""
     Classifier.from_folder(folders[0] / "train").save(scratch / "m.crl")
-    Image.open(files(folders[0] / "test")[0]).convert("RGB").resize((8660, 5774)).save(scratch / "large.jpg")
+    # Grain makes it as slow to decode as a camera's.
+    pixels = np.asarray(Image.open(files(folders[0] / "test")[0]).convert("RGB").resize((8660, 5774)))
+    grain = np.random.default_rng(0).integers(-6, 7, (5774, 8660, 1), np.int16)
+    Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8)).save(scratch / "large.jpg", quality=90)
     return {}
 
 

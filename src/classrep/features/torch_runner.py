@@ -18,7 +18,7 @@ from classrep.features.runner import Run
 from classrep.features.space import Backbone, FeatureSpace, Tap
 from classrep.files import PathLike
 
-# A batch holds about this many pixels: 256 images of 154 px on a GPU.
+# A batch holds about this many pixels: about 160 images of 196 px on a GPU.
 GPU_BATCH_PIXELS, CPU_BATCH_PIXELS = 256 * 154**2, 16 * 154**2
 _POOLS: dict[str, Callable[..., Tensor]] = {
     "avg": torch.mean,

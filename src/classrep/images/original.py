@@ -53,7 +53,7 @@ class Original:
 
     def view(self, box: Box | None, sizes: Collection[int]) -> View:
         """Decode enough of the image, or of a box, for backbones of these input sizes."""
-        return View(self.picture(box, min_side=self.reading.draft_margin * max(sizes)), self.reading)
+        return View(self.picture(box, min_side=self.reading.least_side(max(sizes))), self.reading)
 
 
 class View:

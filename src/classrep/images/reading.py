@@ -58,6 +58,11 @@ class Reading:
         white = None if white_level is None else float(white_level)
         return cls(white_level=white, float_white_level=white, bands=None if bands is None else tuple(bands))
 
+    def least_side(self, size: int) -> int:
+        """Give the fewest pixels that a JPEG's draft may have on a side, for a backbone of this input size."""
+        # The slack lets a phone's 12-megapixel photo be decoded at an eighth, 375 px, for an input of 196.
+        return round(self.draft_margin * size * (1 if self.version == 1 else 0.95))
+
     def levels(self, *, floats: bool) -> Levels | None:
         """Give (black, white) for one kind of sample, if the model has them."""
         black = self.float_black_level if floats else self.black_level
