@@ -7,7 +7,7 @@ import threading
 
 import numpy as np
 import pytest
-from PIL import Image, ImageSequence
+from PIL import Image, ImageOps, ImageSequence
 from sklearn.metrics import precision_recall_fscore_support
 
 import classrep
@@ -246,3 +246,15 @@ def test_real_photographs(data):
     assert result.top1 > 0.95
     assert result.unknown_rate < 0.12
     assert all(p.unknown for p in model.predict(data / "caltech101" / "test" / "chair"))
+
+
+def test_augmented_photographs_count_once(data):
+    rng, items = np.random.default_rng(0), []
+    for folder in sorted((data / "eurosat" / "train").iterdir()):
+        for path in sorted(folder.iterdir())[:10] * 3:
+            image = ImageOps.mirror(Image.open(path)) if rng.random() < 0.5 else Image.open(path)
+            box = (*rng.uniform(0, 6, 2), *rng.uniform(58, 64, 2))
+            items.append(Item(image.resize(image.size, box=box), folder.name))
+    model = Classifier().fit(items)
+    assert 90 <= model.info()["independent_images"] <= 105
+    assert model.evaluate(data / "eurosat" / "test").unknown_rate < 0.12

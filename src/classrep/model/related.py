@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,9 @@ SURE_COPY_SHARE = 0.12
 COPY_SHARE, GAP_SHARE = 0.5, 0.55
 # Either way they are closer than this, so that the kinds within a mixed class aren't taken for sets of copies.
 MAX_COPY_DISTANCE = 0.15
+# If this share of a typical class repeats its other images, the data was made that way, as by augmenting. Then
+# doubtful sets are likely to be copies too, and those limits are widened by this factor.
+COMMON_COPIES, SLACK = 0.33, 1.25
 # With fewer sets than this, a large one is more likely a tight class beside some strays than a long burst.
 MIN_ROUGH_SETS = 6
 # Among fewer features than this, unrelated rows are often as close as copies.
@@ -50,17 +54,17 @@ class Relations(NamedTuple):
         return cls(units, np.ones(len(units), np.float32), np.ones(len(units), bool), np.zeros(len(units), bool))
 
     @classmethod
-    def found(cls, representative: Representative, space: FeatureSpace, elsewhere: float) -> Relations:
+    def found(cls, representative: Representative, space: FeatureSpace, elsewhere: float, slack: float) -> Relations:
         """Also relate near-copies, such as a burst or flipped and cropped versions, unless named groups part them.
 
-        `elsewhere` is how far apart the images of the other classes tend to be.
+        `elsewhere` is how far apart the images of the other classes tend to be. `slack` widens the limits.
         """
         given = cls.as_given(representative)
         if len(given.units) < 2 or space.width < MIN_WIDTH:
             return given
         distances = _distances(representative.sample, space)
         named = np.where(representative.sample_groups >= FIRST_NAMED_GROUP, representative.sample_groups, NO_GROUP)
-        sets = _copy_sets(distances, named[:, None] == named, elsewhere)
+        sets = _copy_sets(distances, named[:, None] == named, elsewhere, slack)
         _, first, sets, sizes = np.unique(sets, return_index=True, return_inverse=True, return_counts=True)
         # Each set takes its lowest unit, so the boxes of a burst's photos all end in the group of one photo.
         units = given.units[first]
@@ -78,11 +82,16 @@ def find_relations(classes: Sequence[Representative], space: FeatureSpace, threa
     breadths = np.array([breadth(each) if len(each.sample) > 1 else np.nan for each in classes])
     known = np.sort(breadths[~np.isnan(breadths)])
 
-    def relate(number: int) -> Relations:
+    def relate(number: int, slack: float) -> Relations:
         others = known if np.isnan(breadths[number]) else np.delete(known, np.searchsorted(known, breadths[number]))
-        return Relations.found(classes[number], space, float(others[len(others) // 2]) if len(others) else 0.0)
+        elsewhere = float(others[len(others) // 2]) if len(others) else 0.0
+        return Relations.found(classes[number], space, elsewhere, slack)
 
-    return list(ordered_map(relate, range(len(classes)), threads))
+    relations = list(ordered_map(partial(relate, slack=1.0), range(len(classes)), threads))
+    shares = [1 - each.is_first.mean() for each in relations if len(each.is_first)]
+    if shares and np.median(shares) >= COMMON_COPIES:
+        return list(ordered_map(partial(relate, slack=SLACK), range(len(classes)), threads))
+    return relations
 
 
 def _distances(sample: np.ndarray, space: FeatureSpace) -> np.ndarray:
@@ -92,32 +101,32 @@ def _distances(sample: np.ndarray, space: FeatureSpace) -> np.ndarray:
     return np.asarray((1 - vectors @ vectors.T).clip(min=0))
 
 
-def _copy_sets(distances: np.ndarray, may_join: np.ndarray, elsewhere: float) -> np.ndarray:
+def _copy_sets(distances: np.ndarray, may_join: np.ndarray, elsewhere: float, slack: float) -> np.ndarray:
     """Number the sets of near-copies. Average linkage, unlike single linkage, doesn't chain through a large class."""
     pairs = np.triu_indices(len(distances), 1)
     apart = np.where(may_join, distances, len(distances))[pairs]
-    if apart.min() > MAX_COPY_DISTANCE:
+    if apart.min() > slack * MAX_COPY_DISTANCE:
         return np.arange(len(distances))
 
     from scipy.cluster.hierarchy import linkage
 
     tree = linkage(apart.astype(np.float64), "average")
     # One long burst can supply nearly all the pairs, so the usual distance is taken between rough sets.
-    first = np.unique(_cut(tree, float(np.quantile(distances[pairs], 0.99)), elsewhere), return_index=True)[1]
+    first = np.unique(_cut(tree, float(np.quantile(distances[pairs], 0.99)), elsewhere, slack), return_index=True)[1]
     if len(first) >= MIN_ROUGH_SETS:
         distances, pairs = distances[np.ix_(first, first)], np.triu_indices(len(first), 1)
-    return _cut(tree, float(np.median(distances[pairs])), elsewhere)
+    return _cut(tree, float(np.median(distances[pairs])), elsewhere, slack)
 
 
-def _cut(tree: np.ndarray, usual: float, elsewhere: float) -> np.ndarray:
+def _cut(tree: np.ndarray, usual: float, elsewhere: float, slack: float) -> np.ndarray:
     """Give each image the number of the largest cluster above it that is a set of near-copies, or else its own."""
     count, children, widths = len(tree) + 1, tree[:, :2].astype(np.intp), tree[:, 2]
     gaps = np.full(2 * count - 1, np.inf)
     gaps[children] = widths[:, None]
     # A class that is mostly one burst has no usual distance of its own to go by.
-    is_close = widths <= max(COPY_SHARE * usual, SURE_COPY_SHARE * elsewhere)
-    stands_apart = is_close & (widths <= GAP_SHARE * gaps[count:])
-    is_set = (widths <= MAX_COPY_DISTANCE) & (stands_apart | (widths <= SURE_COPY_SHARE * usual))
+    is_close = widths <= max(slack * COPY_SHARE * usual, SURE_COPY_SHARE * elsewhere)
+    stands_apart = is_close & (widths <= slack * GAP_SHARE * gaps[count:])
+    is_set = (widths <= slack * MAX_COPY_DISTANCE) & (stands_apart | (widths <= SURE_COPY_SHARE * usual))
     sets, is_inside = np.arange(2 * count - 1), np.zeros(2 * count - 1, bool)
     for merge in reversed(range(count - 1)):
         if is_set[merge] or is_inside[count + merge]:
