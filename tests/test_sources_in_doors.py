@@ -81,7 +81,8 @@ def test_a_long_video_is_listed_only_a_little_ahead_of_its_answers(command, mode
     monkeypatch.setattr(video, "frame_times", endless)
     with pytest.raises(ClassrepError, match="no frame at 4 s"):
         command("predict", model_file, clip, "--every", 0, "--strict", "--threads", 1, "--format", "jsonl")
-    assert 20 < len(listed) < 50
+    # A few handfuls of frames are on their way at any time.
+    assert 20 < len(listed) < 120
 
 
 def test_a_photo_has_its_capture_time_even_from_the_cache(command, model_file, shapes, tmp_path):

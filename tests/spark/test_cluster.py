@@ -151,12 +151,12 @@ def test_a_local_folder_of_answers_is_replaced_whatever_the_default_file_system(
     answers = spark.createDataFrame([(0.5, None), (None, "bad")], "familiarity double, error string")
     spark.conf.set("fs.defaultFS", "elsewhere:///")
     try:
-        assert write_answers(answers.limit(1), str(folder), rows=1) == 0
+        assert write_answers(answers.where("error is null"), str(folder), rows=1) == 0
         check_answer_folder(str(folder), force=True)
         assert write_answers(answers, str(folder), rows=2) == 1
         # As when some executors write to disks of their own.
         with pytest.raises(ClassrepError, match="Only 1 of 2 answers reached"):
-            write_answers(answers.limit(1), str(folder), rows=2)
+            write_answers(answers.where("error is null"), str(folder), rows=2)
     finally:
         spark.conf.unset("fs.defaultFS")
     assert (parquet.read_table(folder).num_rows, list(tmp_path.iterdir())) == (2, [folder])
