@@ -11,7 +11,7 @@ import numpy as np
 from classrep.errors import ClassrepError, option
 from classrep.features.embedded import Embedded, Skipped
 from classrep.model.bank import Bank, Row
-from classrep.sources.labels import twin_of
+from classrep.sources.labels import twin_of, twins_among
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +28,11 @@ class Change:
 
 def refuse_twins(names: Iterable[str], known: Collection[str]) -> None:
     """A slip in a class's name would make a rival class, which takes most of the old one's images."""
-    for name in sorted(set(names).difference(known)):
-        if (twin := twin_of(name, known)) is not None:
+    new = set(names).difference(known)
+    # One pass finds the few names that are alike, so that no new name is compared with every class.
+    alike = {name for twins in twins_among([*known, *new]) for name in twins} if new and known else set()
+    for name in sorted(alike & new):
+        if (twin := twin_of(name, alike - new)) is not None:
             raise ClassrepError(
                 f"There is already a class {twin!r}, and {name!r} would be a new one beside it. Use the name "
                 f"{twin!r}; or, if they really differ, give the new class another name and then rename it."
@@ -46,19 +49,21 @@ def add_images(before: Bank, results: Iterable[Embedded], *, move: bool) -> tupl
             seen += 1
             yield Row.of(result)
 
-    moved = list(counted()) if move else []
-    bank = before.add(moved if move else counted(), corrected=move)
-    if not move:
-        bank, unheeded = bank.heeding_corrections(), bank
+    if move:
+        rows = list(counted())
+        grown = before.add(rows, corrected=True)
+        bank = grown.move(rows)
+    else:
+        unheeded = before.add(counted())
+        bank = grown = unheeded.heeding_corrections()
         if overruled := unheeded.images - bank.images:
             advice = f"Add them with {option('move')} to correct them again."
             log.warning("Images that stay in the class that they were corrected to: %d. %s", overruled, advice)
-    added = bank.images - before.images
-    bank = bank.move(moved)
+    added = grown.images - before.images
     for label in sorted(before.classes.keys() - bank.classes.keys()):
         log.warning("The class %s is gone, as all its images have moved.", label)
     warn_of_contested(bank, before)
-    return bank, Change(added, before.images + added - bank.images, seen - added)
+    return bank, Change(added, grown.images - bank.images, seen - added)
 
 
 def remove_images(before: Bank, results: Sequence[Embedded]) -> tuple[Bank, Change]:

@@ -17,7 +17,6 @@ from classrep.model.familiarity import DEFAULT_PASS_RATE, check_pass_rate
 
 PRECISIONS = ("int8", "fp32")
 IMAGE_SHAPE = ("height", "width", 3)
-OUTPUTS = ("probabilities", "unknown")
 
 
 def export_onnx(
@@ -42,10 +41,11 @@ def export_onnx(
             )
         return add_pooled(op, _add_look(op, model, look, int8=precision == "int8"), space.taps_of(look))
 
-    for value, name in zip(fitted.add_answer(op, take, check_pass_rate(pass_rate)), OUTPUTS, strict=True):
+    outputs: Signature = {"probabilities": (FLOAT, [len(fitted.labels)]), "unknown": (BOOL, [1])}
+    for value, name in zip(fitted.add_answer(op, take, check_pass_rate(pass_rate)), outputs, strict=True):
         op.name(value, name)
     inputs: Signature = {"features": (FLOAT, [space.pooled_width])} if head_only else {"image": (UINT8, IMAGE_SHAPE)}
-    graph = op.model(inputs, {"probabilities": (FLOAT, [len(fitted.labels)]), "unknown": (BOOL, [1])})
+    graph = op.model(inputs, outputs)
     metadata = {
         "labels": json.dumps(fitted.labels),
         "feature_space": model.space.digest,

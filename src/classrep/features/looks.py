@@ -37,7 +37,7 @@ class Subject:
     """One item on its way through the looks. It is decoded only if a look isn't in the cache."""
 
     def __init__(self, item: Item, original: Original, workshop: Workshop) -> None:
-        self.item, self.taken = item, list[np.ndarray]()
+        self.item, self.features_by_look = item, list[np.ndarray]()
         self.error: str | None = None
         self._original, self._workshop = original, workshop
         self._cache = None if item.path is None else workshop.cache
@@ -84,7 +84,11 @@ class Subject:
         if self.error is not None:
             return Embedded(self.item, error=self.error)
         return Embedded(
-            self.item, self._ids[0], np.concatenate(self.taken), parent_id=self._ids[1], taken=self._capture_time
+            self.item,
+            self._ids[0],
+            np.concatenate(self.features_by_look),
+            parent_id=self._ids[1],
+            taken=self._capture_time,
         )
 
     def _key(self, look: int) -> bytes:
@@ -118,7 +122,7 @@ class Looks:
             ]
             features[list(waiting)] = as_stored(np.hstack(blocks))
         for place, subject in enumerate(subjects):
-            subject.taken.append(features[place])
+            subject.features_by_look.append(features[place])
             if place in waiting:
                 subject.remember(look, features[place])
         return features
