@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from classrep import __version__
-from classrep.cli import analyse, build, learn, parts, ship, use
+from classrep.cli import analyse, build, learn, parts, serving, ship, use
 from classrep.cli.options import with_groups
 from classrep.cli.terminal import note, show_logs
 from classrep.errors import ClassrepError, address_command_line
@@ -33,7 +33,7 @@ for command in (
     analyse.tune,
     analyse.layers,
     ship.export,
-    ship.serve,
+    serving.serve,
     use.demo,
 ):
     app.command()(with_groups(command))
