@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 from typing import Any, TypeAlias, TypeVar
@@ -20,6 +18,8 @@ from classrep.features.looks import LARGE_PIXELS, Looks, Subject, Workshop
 from classrep.features.runner import Runner
 from classrep.features.settings import Settings
 from classrep.features.space import FeatureSpace
+from classrep.features.turns import Turn, Turns
+from classrep.images.decode import declared_pixels
 from classrep.images.item import Item
 from classrep.images.original import Original
 from classrep.images.reading import Reading
@@ -33,21 +33,15 @@ Job: TypeAlias = Callable[[Looks], Sequence[T]]
 MAX_THREADS_AN_IMAGE = 8
 # A thread takes this many images through each step together, while that step's weights are in its core's cache.
 HANDFUL = 8
-
-
-@dataclass(frozen=True)
-class _Cores:
-    """What the embedders of one runner share: a turn for each core, and the streams that are at work."""
-
-    turns: threading.Semaphore
-    streams: set[int] = field(default_factory=set)
+# A turn's cost is counted in megapixels to decode. One image's looks take about as long as this many.
+LOOKS_COST = 2.0
 
 
 class Embedder:
     """Computes the features of one feature space. Threads that use it at once take turns on its cores."""
 
     def __init__(
-        self, space: FeatureSpace, settings: Settings, runner: Runner | None = None, cores: _Cores | None = None
+        self, space: FeatureSpace, settings: Settings, runner: Runner | None = None, turns: Turns | None = None
     ) -> None:
         self.space, self.settings = space, settings
         self.threads = thread_count(settings.threads)
@@ -56,7 +50,7 @@ class Embedder:
         shared = f"{self.runner.name} {max(space.sizes)}"
         looks = (FeatureSpace.of(*look, reading=space.reading) for look in space.looks)
         self._cache_prefixes = [f"{look.digest} {shared} ".encode() for look in looks]
-        self._cores = cores or _Cores(threading.Semaphore(self.threads))
+        self._turns = turns or Turns(self.threads)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Embedder, (self.space, self.settings, self.runner)
@@ -65,7 +59,7 @@ class Embedder:
         """Give an embedder that reads images in another way, with the same loaded backbones and cores."""
         if reading == self.space.reading:
             return self
-        return Embedder(self.space.with_reading(reading), self.settings, self.runner, self._cores)
+        return Embedder(self.space.with_reading(reading), self.settings, self.runner, self._turns)
 
     def settled(self, items: Iterable[Item]) -> Embedder:
         """Give the embedder to learn these images with: any levels that this one lacks are filled in from them."""
@@ -105,8 +99,9 @@ class Embedder:
         """
         is_listed = isinstance(items, Sequence)
         is_single = isinstance(items, Sequence) and len(items) == 1
-        with self._workshop(is_single, dated) as workshop:
-            run = partial(self._run, job=job, workshop=workshop, on_this_thread=is_single, live=live and not is_listed)
+        live = live and not is_listed
+        with self._workshop(is_single, dated) as workshop, self._turns.stream() as turn:
+            run = partial(self._run, job=job, workshop=workshop, turn=turn, on_this_thread=is_single, live=live)
             for result, value in _by_parent(items, run) if isinstance(items, Sequence) else run(items):
                 if result.error is not None:
                     self.settings.check_unreadable(result.item.path, result.error)
@@ -121,19 +116,14 @@ class Embedder:
     @contextmanager
     def _workshop(self, is_single: bool, dated: bool) -> Iterator[Workshop]:
         """One single-threaded inference a core is quickest, unless one image has all the cores to itself."""
-        is_alone = is_single and not self._cores.streams
+        is_alone = is_single and not self._turns.streams
         threads = self._threads_alone if is_alone else 1
         runs = {backbone: once(partial(self.runner.open, backbone, threads)) for backbone in self.space.backbones}
         with closing(FeatureCache()) if self.settings.cache else nullcontext() as cache:
-            workshop = Workshop(self.space, runs, cache, self._cache_prefixes, dated)
-            self._cores.streams.add(id(workshop))
-            try:
-                yield workshop
-            finally:
-                self._cores.streams.discard(id(workshop))
+            yield Workshop(self.space, runs, cache, self._cache_prefixes, dated)
 
     def _run(
-        self, items: Iterable[Item], *, job: Job[T], workshop: Workshop, on_this_thread: bool, live: bool
+        self, items: Iterable[Item], *, job: Job[T], workshop: Workshop, turn: Turn, on_this_thread: bool, live: bool
     ) -> Iterator[tuple[Embedded, T | None]]:
         views = _with_originals(items, self.space.reading)
 
@@ -142,14 +132,15 @@ class Embedder:
             values = dict(zip(opened, job(Looks(opened, workshop)) if opened else (), strict=True))
             return [(each.result(), None if each.error else values[each]) for each in subjects]
 
-        def whole(handful: list[tuple[Item, Original]]) -> list[tuple[Embedded, T | None]]:
-            with self._cores.turns:
-                # The list is emptied as it is read, so that a large image is freed before the next is decoded.
-                return finish([Subject(*handful.pop(0), workshop).shrink(LARGE_PIXELS) for _ in range(len(handful))])
+        def decode(view: tuple[Item, Original], most_pixels: int = 0) -> Subject:
+            with turn(_decoding_cost(view[0])):
+                return Subject(*view, workshop).shrink(most_pixels)
 
-        def decode(view: tuple[Item, Original]) -> Subject:
-            with self._cores.turns:
-                return Subject(*view, workshop).shrink()
+        def whole(handful: list[tuple[Item, Original]]) -> list[tuple[Embedded, T | None]]:
+            # The list is emptied as it is read, so that a large image is freed before the next is decoded.
+            subjects = [decode(handful.pop(0), LARGE_PIXELS) for _ in range(len(handful))]
+            with turn(LOOKS_COST * len(subjects)):
+                return finish(subjects)
 
         if on_this_thread:
             yield from whole(list(views))
@@ -172,6 +163,11 @@ def _runner(space: FeatureSpace, settings: Settings) -> Runner:
     return TorchRunner(
         space, settings.device.removeprefix("torch-"), threads=settings.threads, weights=settings.weights
     )
+
+
+def _decoding_cost(item: Item) -> float:
+    """Only an upload's size is known without reading a file."""
+    return declared_pixels(item.source) / 1e6 if isinstance(item.source, bytes) else LOOKS_COST
 
 
 def _parent(item: Item) -> object:
