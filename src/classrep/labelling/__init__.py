@@ -1,0 +1,1 @@
+"""From a pile of unlabelled images to sorted folders: what to label, and where each image goes."""
