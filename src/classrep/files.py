@@ -66,9 +66,7 @@ def locked(path: PathLike) -> Iterator[None]:
     except OSError as error:
         raise _cannot_write(path, error) from error
     try:
-        for leftover in target.parent.glob(f"{glob.escape(_draft_prefix(target))}*"):
-            with suppress(OSError):
-                leftover.unlink()  # From a writer that was killed.
+        remove_drafts(target)
         yield
     finally:
         if lock.lock_counter == 1:
@@ -76,6 +74,13 @@ def locked(path: PathLike) -> Iterator[None]:
             with suppress(OSError):
                 Path(lock.lock_file).unlink()
         lock.release()
+
+
+def remove_drafts(target: Path) -> None:
+    """Remove what a killed writer of a file left. No other writer of it may be at work."""
+    for leftover in target.parent.glob(f"{glob.escape(_draft_prefix(target))}*"):
+        with suppress(OSError):
+            leftover.unlink()
 
 
 def check_output(path: PathLike, *, force: bool) -> None:

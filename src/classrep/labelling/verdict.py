@@ -7,6 +7,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import ArrayLike
 
+from classrep.errors import ClassrepError
 from classrep.model.answers import Prediction
 
 DEFAULT_MIN_CONFIDENCE = 0.7
@@ -16,6 +17,11 @@ class Verdict(IntEnum):
     SURE = 0
     UNSURE = 1
     UNKNOWN = 2
+
+
+def check_min_confidence(min_confidence: float) -> None:
+    if not 0 <= min_confidence <= 1:
+        raise ClassrepError(f"The least confidence is {min_confidence}. Give a fraction from 0 to 1, such as 0.9.")
 
 
 def verdicts(unknown: ArrayLike, confidence: ArrayLike, min_confidence: float = DEFAULT_MIN_CONFIDENCE) -> np.ndarray:

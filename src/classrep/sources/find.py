@@ -26,6 +26,7 @@ from classrep.sources.locate import refuse_if_none_found
 from classrep.sources.names import is_candidate, is_label_file, is_manifest, is_video, may_be_table
 from classrep.sources.objects import in_memory, sources_in
 from classrep.sources.rows import items_in
+from classrep.sources.sorted_layout import classes_by_folder
 from classrep.sources.spelling import refuse_twins, with_one_number_form, with_one_spelling
 from classrep.sources.table import Table
 from classrep.sources.table_files import json_table, read_table
@@ -141,7 +142,7 @@ def _detection_set(root: str, data: Data, need_labels: bool) -> list[Item] | Non
     inner = [os.path.join(root, name) for name in folders if _SPLIT.fullmatch(name.lower())]
     if len(inner) == len(folders) == 1:
         return boxes_in_folder(inner[0], data, need_labels=need_labels)
-    if len(inner) > 1 and need_labels:
+    if len(inner) > 1 and need_labels and not classes_by_folder(root):
         check_classes(root, folders, [])
     return None
 

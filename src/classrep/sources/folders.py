@@ -7,6 +7,7 @@ from __future__ import annotations
 import logging
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import chain
 
@@ -17,8 +18,17 @@ from classrep.sources.columns import NoLabelColumn, find_columns
 from classrep.sources.data import Data
 from classrep.sources.documents import NotATable
 from classrep.sources.labels import class_name, twin_of
-from classrep.sources.names import is_candidate, is_label_file, is_manifest, may_be_table, some, training_split
+from classrep.sources.names import (
+    APART_FOLDERS,
+    is_candidate,
+    is_label_file,
+    is_manifest,
+    may_be_table,
+    some,
+    training_split,
+)
 from classrep.sources.rows import items_in
+from classrep.sources.sorted_layout import CLASSES_FILE, classes_by_folder
 from classrep.sources.table import Table
 from classrep.sources.table_files import read_table
 
@@ -30,8 +40,11 @@ _CAMERA_FOLDER = re.compile(r"[1-9]\d\d[0-9A-Z_]{5}")
 _MAX_TABLES = 20
 
 
-def check_classes(root: str, folders: list[str], files: list[str]) -> None:
-    """Refuse a data folder whose entries, by these names, aren't classes; and warn of loose images."""
+def check_classes(root: str, folders: list[str], files: list[str], *, is_sorted: bool = False) -> None:
+    """Refuse a data folder whose entries, by these names, aren't classes; and warn of loose images.
+
+    In a folder that `sort` wrote, even `train` and `test` are classes.
+    """
     loose = list(filter(is_candidate, files))
     manifest = next((os.path.join(root, name) for name in files if is_manifest(name)), None)
     if not folders:
@@ -40,12 +53,12 @@ def check_classes(root: str, folders: list[str], files: list[str]) -> None:
             f"{root} holds {found} and no class folders. Pass a folder with one subfolder for each class, "
             f"or a table of path and label{f' such as {manifest}' if manifest else ''}."
         )
-    if split := training_split(folders):
+    if not is_sorted and (split := training_split(folders)):
         raise ClassrepError(
             f"{root} holds the splits of a data set ({some(folders)}), not classes. Pass one of them, "
             f"such as {os.path.join(root, split)}{f', or a table such as {manifest}' if manifest else ''}."
         )
-    if _is_camera_card(root, folders):
+    if not is_sorted and _is_camera_card(root, folders):
         raise ClassrepError(
             f"{root} is laid out as a camera's card ({some(folders)}), and its folders aren't classes. "
             "Copy some photos of each class into a folder named for it, or list them in a table of path and label."
@@ -64,13 +77,15 @@ def class_folders(root: str) -> list[Item]:
     above = tree.lineage(root)
     entries = tree.listing_or_refuse(root).without_sidecars()
     folders = [name for name in entries.folders if tree.identity(os.path.join(root, name)) not in above]
-    check_classes(root, folders, entries.files)
+    classes = classes_by_folder(root)
+    folders = [name for name in without_apart(root, folders) if not _is_leftover(os.path.join(root, name), classes)]
+    check_classes(root, folders, entries.files, is_sorted=not classes.keys().isdisjoint(folders))
     items: list[Item] = []
     for name in folders:
         folder = os.path.join(root, name)
         if not name.strip():
             raise ClassrepError(f"The class folder {folder!r} has a blank name. Rename it.")
-        label = class_name(name)
+        label = class_name(classes.get(unicodedata.normalize("NFC", name), name))
         items += (Item(path, label) for path in files_in(folder, "Add images of this class, or remove the folder."))
     if len(folders) == 1 and len(tree.listing(only := os.path.join(root, folders[0])).folders) > 1:
         # Unpacking an archive often puts one more folder around the data.
@@ -78,6 +93,17 @@ def class_folders(root: str) -> list[Item]:
             "%s is the only class folder, so all the images are one class. If that is wrong, pass %s.", only, only
         )
     return items
+
+
+def without_apart(root: str, folders: list[str]) -> list[str]:
+    """Leave out the folders in which `sort` puts the images that it gives no class."""
+    if apart := [name for name in folders if name in APART_FOLDERS]:
+        logger.warning(
+            "Left out %s in %s, where `sort` puts images of no class. Move an image to a class's folder to learn it.",
+            " and ".join(apart),
+            root,
+        )
+    return [name for name in folders if name not in apart]
 
 
 def files_in(folder: str, advice: str) -> Iterator[str]:
@@ -131,6 +157,15 @@ def label_table(root: str, data: Data) -> Table | None:
 def warn_of_unlisted(root: str, table: Table, items: list[Item]) -> None:
     if unlisted := _unlisted(root, items):
         logger.warning("Left out the images that %s doesn't list: %d (%s).", table.name, len(unlisted), some(unlisted))
+
+
+def _is_leftover(folder: str, sorted_classes: dict[str, str]) -> bool:
+    """Whether `sort` made a folder that is no class: one since emptied, or a whole output that lies among classes."""
+    if os.path.basename(folder) in sorted_classes:
+        return next(tree.walk(folder), None) is None
+    if is_output := not sorted_classes and tree.is_file(os.path.join(folder, CLASSES_FILE)):
+        logger.warning("Left out %s, which `sort` wrote. To learn its classes, pass it by itself.", folder)
+    return is_output
 
 
 def _unlisted(root: str, items: list[Item]) -> list[str]:

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable
 
 from classrep.sources.labels import class_name
 
+# Where `sort` puts the images that it gives no class.
+UNKNOWN_FOLDER, UNSURE_FOLDER, NO_LABELS_FOLDER = APART_FOLDERS = "_unknown", "_unsure", "_no-labels"
 _LITTER_NAMES = frozenset(
     {
         "$recycle.bin",
@@ -99,9 +101,9 @@ def _named_after(names: set[str], others: set[str]) -> set[str]:
 
 
 def class_of(relative_path: str) -> str | None:
-    """Give the class of a `/`-separated path below the data folder, or None for litter and loose files."""
+    """Give the class of a `/`-separated path below the data folder, or None if it has none, as litter hasn't."""
     parts = [part for part in relative_path.split("/") if part]
-    if len(parts) < 2 or any(map(is_litter, parts)):
+    if len(parts) < 2 or parts[0] in APART_FOLDERS or any(map(is_litter, parts)):
         return None
     return class_name(parts[0])
 

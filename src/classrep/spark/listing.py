@@ -20,6 +20,7 @@ from classrep.files import PathLike
 from classrep.images.item import Item, Stored
 from classrep.sources.data import Data, as_data
 from classrep.sources.find import check_classes, expand, labelled
+from classrep.sources.folders import without_apart
 from classrep.sources.labels import readable
 from classrep.sources.manifest import read_manifest
 from classrep.sources.names import class_of, is_candidate, is_litter, is_manifest, sidecars
@@ -55,9 +56,9 @@ def labelled_frame(spark: SparkSession, data: PathLike | Data) -> DataFrame:
     if is_manifest(uri):
         return _frame(spark, _remote_manifest(data, need_labels=True))
     names = _remote_files(uri)
-    folders = sorted({name.partition("/")[0] for name in names if "/" in name})
+    folders = without_apart(uri, sorted({name.partition("/")[0] for name in names if "/" in name}))
     check_classes(uri, folders, [name for name in names if "/" not in name])
-    return _frame(spark, [Item(f"{uri.rstrip('/')}/{name}", class_of(name)) for name in names if "/" in name])
+    return _frame(spark, [Item(f"{uri.rstrip('/')}/{name}", class_of(name)) for name in names if class_of(name)])
 
 
 def unlabelled_frame(spark: SparkSession, *paths: PathLike | Data) -> DataFrame:
