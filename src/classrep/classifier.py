@@ -7,34 +7,35 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from classrep.editing import Change, add_images, refuse_twins, remove_images, warn_of_contested
+from classrep.editing import Change, check_held, refuse_twins, warn_of_contested
 from classrep.embedding import Embeddings, embed_with, ready_features
 from classrep.errors import ClassrepError
 from classrep.features.embedded import Embedded, Skipped, readable
 from classrep.features.embedder import Embedder
-from classrep.features.presets import BackboneChoice, default_head, feature_space
+from classrep.features.presets import BackboneChoice
 from classrep.features.settings import Settings
 from classrep.features.space import FeatureSpace
 from classrep.files import PathLike, check_output, locked
-from classrep.judging import evaluate
 from classrep.model.answers import OwnLabel, Prediction, Question
-from classrep.model.bank import Bank
+from classrep.model.base import BaseBank, BaseModel
 from classrep.model.container import FORMAT_VERSION
 from classrep.model.contents import Contents, Editable
-from classrep.model.evaluation import Evaluation
 from classrep.model.familiarity import DEFAULT_PASS_RATE
 from classrep.model.file import read_model, save_model, write_model
-from classrep.model.heads import recipe_of
-from classrep.model.model import Model
 from classrep.predicting import Predictor
-from classrep.sources.arguments import Images, items_of, labelled_items
+from classrep.sources.arguments import Images, items_of
 from classrep.sources.data import Data
 from classrep.sources.labels import class_name, own_labels_of
+from classrep.tasks import task_named
+from classrep.tasks.base import FeatureChoice, Task
+
+B = TypeVar("B", bound=BaseBank)
+M = TypeVar("M", bound=BaseModel)
 
 
 class Classifier:
@@ -44,6 +45,7 @@ class Classifier:
     in a `Data`. A call that fails leaves the model as it was. Any number of threads may predict at once; to change a
     model meanwhile, change a `copy`.
 
+    `task` is `classify`, `inspect` (good or defect, and where) or `multi-label` (any number of labels an image).
     `white_level` is the value shown as white in images of more than 8 bits; by default the first such images that the
     model learns settle it. `bands` names up to three bands of a multi-band image, counted from 1.
     """
@@ -52,6 +54,7 @@ class Classifier:
         self,
         backbone: BackboneChoice = "default",
         *,
+        task: str = "classify",
         size: int | None = None,
         layer: str | Sequence[str] | None = None,
         pool: str | None = None,
@@ -61,11 +64,11 @@ class Classifier:
         bands: Sequence[int] | None = None,
         settings: Settings | None = None,
     ) -> None:
-        settings, head = settings or Settings(), head or default_head(backbone)
-        recipe_of(head)
-        space = feature_space(backbone, size=size, layer=layer, pool=pool, window=window, weights=settings.weights)
+        settings, steps = settings or Settings(), task_named(task)
+        head = steps.head(head, backbone)
+        space = steps.space(FeatureChoice(backbone, size, layer, pool, window, settings.weights))
         space = space.with_choices(white_level=white_level, bands=bands)
-        self._start(Editable(space, head, {}, Bank(space.width)), Embedder(space, settings))
+        self._start(Editable(space, head, {}, steps.bank_type.empty(space)), Embedder(space, settings))
 
     def _start(self, contents: Contents, embedder: Embedder) -> None:
         self._contents, self._embedder, self._last_change = contents, embedder, Change()
@@ -88,6 +91,7 @@ class Classifier:
         cls,
         data: PathLike | Data,
         *,
+        task: str = "classify",
         backbone: BackboneChoice = "default",
         size: int | None = None,
         layer: str | Sequence[str] | None = None,
@@ -101,6 +105,7 @@ class Classifier:
         """Fit a folder of class folders, or any other source that has labels."""
         return cls(
             backbone,
+            task=task,
             size=size,
             layer=layer,
             pool=pool,
@@ -154,7 +159,7 @@ class Classifier:
         model._embedder = embedder.with_reading(self.space.reading)
         return model
 
-    def with_bank(self, bank: Bank) -> Classifier:
+    def with_bank(self, bank: BaseBank) -> Classifier:
         """Give a model of the same feature space and head, with other representatives."""
         return Classifier.of(self.contents.with_bank(bank), self.embedder)
 
@@ -185,13 +190,31 @@ class Classifier:
         return self.contents.head
 
     @property
-    def bank(self) -> Bank:
+    def task(self) -> str:
+        return self.contents.task
+
+    @property
+    def steps(self) -> Task[Any]:
+        """How this model's task lists, learns and judges images."""
+        return task_named(self.task)
+
+    @property
+    def bank(self) -> BaseBank:
         return self.contents.require_bank()
 
     @property
-    def fitted(self) -> Model:
+    def fitted(self) -> BaseModel:
         """The heads and their calibration, derived on first use after a change."""
         return self.contents.model(self.embedder.threads)
+
+    def bank_as(self, kind: type[B]) -> B:
+        """Give the bank, for work that needs one task's, or else refuse."""
+        self._require_task(kind.model_type.task)
+        return cast(B, self.bank)
+
+    def fitted_as(self, kind: type[M]) -> M:
+        self._require_task(kind.task)
+        return cast(M, self.fitted)
 
     def fit(
         self,
@@ -205,7 +228,7 @@ class Classifier:
         Images of one group (a patient, a site) are held out together in calibration.
         `last_change` lists the images that were skipped.
         """
-        blank = self.contents.with_bank(Bank(self.space.width)).in_space(self._first_space)
+        blank = self.contents.with_bank(self.bank.empty(self.space)).in_space(self._first_space)
         fresh = Classifier.of(blank, self.embedder.with_reading(blank.space.reading))
         change = fresh.add(images, labels, groups=groups)
         self._contents, self._embedder, self._last_change = fresh.contents, fresh.embedder, change
@@ -225,18 +248,19 @@ class Classifier:
         With `move` they are corrections: other classes give them up, and they get this label from now on.
         """
         labels = labels if labels is None or isinstance(labels, str) else list(labels)
-        items, skipped = labelled_items(images, labels, label=label, groups=groups), list[Skipped]()
-        refuse_twins((str(item.label) for item in items), self.bank.classes)
+        steps, skipped = self.steps, list[Skipped]()
+        items = steps.items(images, labels, label=label, groups=groups)
+        refuse_twins(steps.names(items), self.bank.counts)
         embedder = self.embedder.settled(items)
-        bank, change = add_images(self.bank, embedder.labelled(items, skipped), move=move)
+        bank, change = steps.add(self.bank, steps.embed(self.bank, embedder, items, skipped), move=move)
         given = labels if isinstance(labels, list) else [label]
         return self._change(bank, replace(change, skipped=tuple(skipped)), own_labels_of(given), embedder.space)
 
     def absorb(self, results: Sequence[Embedded], space: FeatureSpace, *, move: bool = False) -> Change:
         """Add labelled images that are already embedded in `space`, which may have levels that this model lacks."""
         joined = self.space.joined(space)
-        refuse_twins((str(result.item.label) for result in results), self.bank.classes)
-        return self._change(*add_images(self.bank, results, move=move), space=joined)
+        refuse_twins(self.steps.names(result.item for result in results), self.bank.counts)
+        return self._change(*self.steps.add(self.bank, results, move=move), space=joined)
 
     def remove(self, *labels: object, images: Images | None = None) -> Change:
         """Remove whole classes by name, or single `images` from whichever classes hold them."""
@@ -245,7 +269,8 @@ class Classifier:
             raise ClassrepError("Nothing was named. Give the classes or the images to remove.")
         bank, change, skipped = self.bank.remove(set(map(class_name, names))), Change(), list[Skipped]()
         if images is not None:
-            bank, change = remove_images(bank, list(readable(self.embedder.stream(items_of(images)), skipped)))
+            results = list(readable(self.embedder.stream(items_of(images)), skipped))
+            change, bank = Change(unchanged=check_held(bank, results)), self.steps.remove_images(bank, results)
         return self._change(bank, replace(change, removed=self.bank.images - bank.images, skipped=tuple(skipped)))
 
     def rename(self, old: object, new: object, *, merge: bool = False) -> None:
@@ -261,8 +286,10 @@ class Classifier:
         """Take in other models of the same feature space, and give this one. Same-named classes become one."""
         bank, space, own_labels = self.bank, self.space, dict[str, OwnLabel]()
         for other in others:
+            if other.task != self.task:
+                raise ClassrepError(f"The models are for different tasks: {self.task} and {other.task}. Fit one again.")
             space = space.joined(other.space)
-            refuse_twins(other.classes, bank.classes)
+            refuse_twins(other.classes, bank.counts)
             bank, own_labels = bank.merge(other.bank), own_labels | dict(other.contents.own_labels)
         warn_of_contested(bank, self.bank)
         self._change(bank, self.last_change, own_labels, space)
@@ -312,14 +339,15 @@ class Classifier:
     def rank(self, images: Images, label: object, *, pass_rate: float = DEFAULT_PASS_RATE) -> list[Prediction]:
         """Give predictions in order of `likeness`, the chance of being of one class, with the unreadable last."""
         question = replace(self.question(1, pass_rate, [label]), classes=None, rank=class_name(label))
+        self.fitted.check(question)
         found = (prediction for _, prediction in self.predictor(question).of_items(self.embedder, items_of(images)))
         return sorted(found, key=lambda each: np.inf if each.likeness is None else -each.likeness)
 
     def evaluate(
         self, images: Images, labels: Iterable[object] | None = None, *, pass_rate: float = DEFAULT_PASS_RATE
-    ) -> Evaluation:
-        """Measure the model on a folder or manifest, or on images and their labels."""
-        return evaluate(self._derived(), self.embedder, labelled_items(images, labels), pass_rate)
+    ) -> Any:
+        """Measure the model on a folder or manifest, or on images and their labels. The figures go by the task."""
+        return self.steps.evaluate(self._derived(), self.embedder, self.steps.items(images, labels), pass_rate)
 
     def embed(self, images: Images) -> Embeddings:
         """Give images' features in this model's feature space."""
@@ -328,28 +356,32 @@ class Classifier:
     def question(self, top: int, pass_rate: float, classes: Collection[object] | None = None) -> Question:
         """Check the options of a prediction, before any image is read."""
         chosen = None if classes is None else set(map(class_name, [classes] if isinstance(classes, str) else classes))
-        self.fitted.columns(chosen)
-        return Question(top, pass_rate, chosen)
+        self.fitted.check(question := Question(top, pass_rate, chosen))
+        return question
 
     def predictor(self, question: Question) -> Predictor:
         return Predictor(self.fitted, question, self.contents.own_labels)
 
     def info(self) -> dict[str, Any]:
         """Describe the model, as `classrep info --json` does."""
-        heads = self.fitted.heads if self.classes else []
         return {
             "format_version": self._format_version,
             "kind": self.contents.kind,
+            "task": self.task,
             "classes": self.classes,
-            "images": sum(self.classes.values()),
+            "images": self.contents.images,
             "head": self.head,
             "feature_space": self.space.to_dict(),
             "space_id": self.space.digest,
-            "parameters": self.space.parameters + sum(head.parameters for head in heads),
+            "parameters": self.space.parameters + (self.fitted.parameters if self.classes else 0),
         } | (self.fitted.summary() if self.classes else {"calibrated": False})
 
     def __repr__(self) -> str:
         return f"<Classifier of {len(self.classes)} classes on {self.space}>"
+
+    def _require_task(self, task: str) -> None:
+        if task != self.task:
+            raise ClassrepError(f"That needs a model for the task {task}, and this one is for {self.task}.")
 
     def _derived(self) -> Contents:
         """Give the contents with their model ready, so that it is derived on this classifier's threads."""
@@ -359,7 +391,7 @@ class Classifier:
 
     def _change(
         self,
-        bank: Bank,
+        bank: BaseBank,
         change: Change,
         own_labels: Mapping[str, OwnLabel] | None = None,
         space: FeatureSpace | None = None,

@@ -11,6 +11,7 @@ import numpy as np
 from classrep.errors import ClassrepError, option
 from classrep.features.embedded import Embedded, Skipped
 from classrep.model.bank import Bank, Row
+from classrep.model.base import BaseBank
 from classrep.sources.labels import twin_of, twins_among
 
 log = logging.getLogger(__name__)
@@ -66,7 +67,8 @@ def add_images(before: Bank, results: Iterable[Embedded], *, move: bool) -> tupl
     return bank, Change(added, grown.images - bank.images, seen - added)
 
 
-def remove_images(before: Bank, results: Sequence[Embedded]) -> tuple[Bank, Change]:
+def check_held(before: BaseBank, results: Sequence[Embedded]) -> int:
+    """Give how many of the images that are to be removed aren't there, and fail if none is."""
     held = before.holds(np.array([result.id for result in results], np.uint64))
     if not held.any():
         raise ClassrepError(
@@ -74,11 +76,10 @@ def remove_images(before: Bank, results: Sequence[Embedded]) -> tuple[Bank, Chan
         )
     for index in np.flatnonzero(~held).tolist():
         log.warning("The model doesn't hold %s.", results[index].item.path or "one of the images")
-    bank = before.remove_images(list(map(Row.of, results)))
-    return bank, Change(removed=before.images - bank.images, unchanged=int((~held).sum()))
+    return int((~held).sum())
 
 
-def warn_of_contested(bank: Bank, before: Bank) -> None:
+def warn_of_contested(bank: BaseBank, before: BaseBank) -> None:
     if count := len(np.setdiff1d(bank.contested(), before.contested())):
         advice = f"Add them with {option('move')} to keep each in one."
         log.warning("Images that now count in more than one class: %d. %s", count, advice)

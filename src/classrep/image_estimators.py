@@ -144,7 +144,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
     def _calibrated_answers(self, X: Images) -> list[Prediction]:
         check_is_fitted(self)
-        if self.model_.fitted.calibration is None:
+        if self.model_.fitted.lack:
             raise ClassrepError(UNCALIBRATED)
         return self._answers(X)
 

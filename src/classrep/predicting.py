@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from classrep.features.embedded import Embedded
 from classrep.features.embedder import Embedder
-from classrep.features.looks import Looks
-from classrep.features.pooling import pooled
 from classrep.images.item import Item
 from classrep.model.answers import OwnLabel, Prediction, Question
-from classrep.model.model import Model
+from classrep.model.base import BaseModel
 from classrep.threads import serial_blas
 
 
@@ -21,7 +20,7 @@ from classrep.threads import serial_blas
 class Predictor:
     """Answers one question about any number of images."""
 
-    model: Model
+    model: BaseModel
     question: Question
     own_labels: Mapping[str, OwnLabel]
 
@@ -30,12 +29,7 @@ class Predictor:
     ) -> Iterator[tuple[Embedded, Prediction]]:
         """Yield each item's result and answer, in order. See `Embedder.map` for `live`."""
 
-        def answer(looks: Looks) -> list[Prediction]:
-            def take(look: int, rows: np.ndarray) -> np.ndarray:
-                return pooled(looks.take(look, rows), self.model.space.taps_of(look))
-
-            return self.model.answer(take, len(looks), self.question)
-
+        answer = partial(self.model.answer_images, question=self.question)
         # Held for the whole stream: lifting the limit between images sets BLAS's threads spinning.
         with serial_blas():
             for result, prediction in embedder.map(items, answer, live=live, dated=True):
@@ -49,7 +43,7 @@ class Predictor:
 
     def of_embedded(self, results: Sequence[Embedded]) -> list[Prediction]:
         """Answer for readable images that have had every look."""
-        found = self.model.predict(np.array([result.features for result in results]), self.question)
+        found = self.model.answer_embedded(results, self.question)
         return [self._complete(prediction, result) for prediction, result in zip(found, results, strict=True)]
 
     def _complete(self, prediction: Prediction, result: Embedded | None = None) -> Prediction:

@@ -11,9 +11,9 @@ TILE, GAP, CAPTION = 256, 12, 42
 COLUMNS = 4
 
 
-def heat_over(image: Image.Image, heat: np.ndarray) -> Image.Image:
-    """Dim and grey an image where `heat` is 0, and light it orange at its maximum."""
-    levels = Image.fromarray(np.float32(heat / max(heat.max(), 1e-12)))
+def heat_over(image: Image.Image, heat: np.ndarray, *, full: float | None = None) -> Image.Image:
+    """Dim and grey an image where `heat` is 0, and light it orange where it is `full`, or else at its maximum."""
+    levels = Image.fromarray(np.float32(heat / (full or max(heat.max(), 1e-12))))
     level = np.asarray(levels.resize(image.size, Image.Resampling.BICUBIC)).clip(0, 1)[:, :, None]
     cold = 0.55 * np.asarray(image.convert("L"), np.float32)[:, :, None]
     hot = 0.5 * np.asarray(image, np.float32) + 0.5 * np.array([255, 130, 0])

@@ -12,20 +12,23 @@ from PIL import Image
 
 from classrep.analysis.drawing import TILE, fitted, heat_over, in_place, sheet
 from classrep.classifier import Classifier
-from classrep.errors import ClassrepError, ImageError
+from classrep.errors import ClassrepError, ImageError, option
 from classrep.features.pooling import pooled
 from classrep.images.item import ImageLike, Item
 from classrep.images.original import Original, View
 from classrep.images.reading import Reading
 from classrep.model.algebra import unit_rows
 from classrep.model.answers import Prediction, Question
+from classrep.model.bank import Bank
+from classrep.model.base import Heat
 from classrep.model.heads.trained import TrainedHead
+from classrep.model.model import Model
 from classrep.sources.arguments import Images, items_of
 from classrep.sources.data import Data
 from classrep.threads import ordered_map
 
 MASKS, MASK_CELLS, HEAT_SIDE = 240, 7, 56
-EXAMPLES, MAX_PARTS = (3, 1), 12
+EXAMPLES, MAX_PICTURES = (3, 1), 12
 log = logging.getLogger(__name__)
 
 
@@ -50,27 +53,23 @@ class Example:
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """A network has `parts`. Any other model has `heats`, for the answer and the runner-up, and `examples`."""
+    """A network has `parts`, and any other model has `heats`. A classifier's are for the answer and the runner-up."""
 
     prediction: Prediction
     image: Image.Image = field(repr=False)
-    heats: list[np.ndarray] = field(default_factory=list, repr=False)
+    heats: list[Heat] = field(default_factory=list, repr=False)
     examples: list[Example] = field(default_factory=list)
     parts: list[Firing] = field(default_factory=list)
     reading: Reading = field(default_factory=Reading, repr=False)
 
     def picture(self) -> Image.Image:
-        answer, names = self.prediction, [candidate.label for candidate in self.prediction.top]
-        verdict = "" if answer.confidence is None else f"confidence {answer.confidence:.1%}"
-        caption = f"unknown\nclosest: {answer.label}" if answer.unknown else f"{answer.label}\n{verdict}"
-        first = [(self.image, caption)]
-        for heat, name, role in zip(self.heats, names, ("what matched", "the runner-up:"), strict=False):
-            first.append((heat_over(self.image, heat), f"{role}\n{name}"))
-        for part in self.parts[: MAX_PARTS - 1]:
+        first = [(self.image, self.prediction.caption())]
+        first += [(heat_over(self.image, heat.values, full=1), heat.caption) for heat in self.heats[: MAX_PICTURES - 1]]
+        for part in self.parts[: MAX_PICTURES - 1]:
             first.append(
                 (
                     heat_over(self.image, part.heat - np.median(part.heat)),
-                    f"{part.name}, peak {part.peak:.2f}\n{part.credit:+.2f} for {names[0]}",
+                    f"{part.name}, peak {part.peak:.2f}\n{part.credit:+.2f} for {self.prediction.label}",
                 )
             )
         nearest = [
@@ -100,15 +99,19 @@ def explain(model: Classifier, image: ImageLike | Item | Data, *, data: Images |
     original = Original(item.source, model.space.reading)
     (prediction,) = model.predictor(Question(top=2)).of_embedded([replace(result, taken=original.taken())])
     picture = original.picture(item.box, min_side=2 * TILE)
+    if (heats := model.fitted.heats(result, prediction)) is not None:
+        if data is not None:
+            raise ClassrepError(f"Only a classifier can show its nearest examples. Leave out {option('data')}.")
+        return Explanation(prediction, fitted(picture, 2 * TILE), heats)
     columns = [model.fitted.labels.index(candidate.label) for candidate in prediction.top]
-    if (trained := TrainedHead.among(model.fitted.heads)) is not None:
+    if (trained := TrainedHead.among(model.fitted_as(Model).heads)) is not None:
         view = original.view(item.box, model.space.sizes)
         return Explanation(prediction, fitted(picture), parts=_firings(model, trained, view, result.features, columns))
     examples = [] if data is None else _examples(model, result.features, prediction, data)
     return Explanation(prediction, fitted(picture), _heats(model, picture, columns), examples, reading=original.reading)
 
 
-def _heats(model: Classifier, picture: Image.Image, columns: list[int]) -> list[np.ndarray]:
+def _heats(model: Classifier, picture: Image.Image, columns: list[int]) -> list[Heat]:
     """Grey out random halves of the image, and credit each place with the scores of the views that show it.
 
     This works for any backbone, and asks the model itself rather than a stand-in for it.
@@ -125,13 +128,17 @@ def _heats(model: Classifier, picture: Image.Image, columns: list[int]) -> list[
     grey = pixels.mean(axis=(0, 1))
     shown = (np.asarray(Image.fromarray(mask).resize((size, size), Image.Resampling.BILINEAR)) for mask in masks)
     views = (Item((grey + mask[:, :, None] * (pixels - grey)).astype(np.uint8)) for mask in shown)
-    scores = model.fitted.match(np.array([view.features for view in model.embedder.stream(views)])).scores
+    scores = model.fitted_as(Model).match(np.array([view.features for view in model.embedder.stream(views)])).scores
     # Ridge regression of the scores on the masks, in its dual form.
     design = np.reshape(masks, (MASKS, -1)) - 0.5
     gram = design @ design.T
     weights = np.linalg.solve(gram + 4 * gram.diagonal().mean() * np.eye(MASKS), scores[:, columns])
     # So few masks leave noise everywhere, at about a quarter of the peak.
-    return [(heat - heat.max() / 4).reshape(HEAT_SIDE, HEAT_SIDE).clip(min=0) for heat in weights.T @ design]
+    heats = [(heat - heat.max() / 4).reshape(HEAT_SIDE, HEAT_SIDE).clip(min=0) for heat in weights.T @ design]
+    return [
+        Heat(f"{role}\n{model.fitted.labels[column]}", heat / max(heat.max(), 1e-12))
+        for heat, column, role in zip(heats, columns, ("what matched", "the runner-up:"), strict=False)
+    ]
 
 
 def _examples(model: Classifier, features: np.ndarray, prediction: Prediction, data: Images) -> list[Example]:
@@ -141,13 +148,15 @@ def _examples(model: Classifier, features: np.ndarray, prediction: Prediction, d
         except ImageError:
             return 0, item
 
-    centre = np.mean([each.mean for each in model.bank.classes.values()], axis=0) if len(model.classes) > 1 else 0
+    centre = (
+        np.mean([each.mean for each in model.bank_as(Bank).classes.values()], axis=0) if len(model.classes) > 1 else 0
+    )
 
     def directions(rows: np.ndarray) -> np.ndarray:
         return unit_rows(pooled(rows, model.space.taps) - pooled(centre + np.zeros_like(rows[:1]), model.space.taps))
 
     query = directions(features[None])
-    classes = [model.bank.classes[candidate.label] for candidate in prediction.top]
+    classes = [model.bank_as(Bank).classes[candidate.label] for candidate in prediction.top]
     wanted = {int(each) for representative in classes for each in representative.sample_ids}
     found = {key: item for key, item in ordered_map(identify, items_of(data), model.embedder.threads) if key in wanted}
     examples = []
@@ -163,7 +172,7 @@ def _examples(model: Classifier, features: np.ndarray, prediction: Prediction, d
 def _firings(
     model: Classifier, head: TrainedHead, view: View, features: np.ndarray, columns: list[int]
 ) -> list[Firing]:
-    calibration, backbones = model.fitted.calibration, model.space.backbones
+    calibration, backbones = model.fitted_as(Model).calibration, model.space.backbones
     credits = head.credits(features, *columns) * (calibration.softmax.sharpness if calibration else 1)
     maps = {
         number: model.embedder.runner.maps(backbones[number], view.pixels(backbones[number].size))

@@ -14,7 +14,9 @@ from classrep.features.embedded import Skipped, skip
 from classrep.features.pooling import pooled
 from classrep.model.algebra import unit_rows
 from classrep.model.answers import UNCALIBRATED, Question
+from classrep.model.bank import Bank
 from classrep.model.familiarity import DEFAULT_PASS_RATE
+from classrep.model.model import Model
 from classrep.sources.arguments import Images, items_of
 
 # The paper's cut-offs on the difference of medians.
@@ -40,7 +42,7 @@ class Domain:
 
     @classmethod
     def of(cls, model: Classifier) -> Domain:
-        bank, summary = model.bank, model.fitted.summary()
+        bank, summary = model.bank_as(Bank), model.fitted.summary()
         if len(bank.labels) < 2:
             raise ClassrepError("A model has only one class, so it has no similarities between classes to compare.")
         means = np.stack([bank.classes[label].mean for label in bank.labels], dtype=np.float32)
@@ -138,7 +140,7 @@ def domain_gap(source: Classifier, target: Classifier) -> Gap:
 
 def drift(model: Classifier, images: Images, *, pass_rate: float = DEFAULT_PASS_RATE) -> Drift:
     """Compare unlabelled images' familiarity with that of the model's own held-out images."""
-    outlook, skipped = model.fitted.outlook, list[Skipped]()
+    outlook, skipped = model.fitted_as(Model).outlook, list[Skipped]()
     if outlook is None:
         raise ClassrepError(UNCALIBRATED)
     # Familiarity is a rank among the held-out images, so theirs is spread evenly.

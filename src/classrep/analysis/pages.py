@@ -21,6 +21,7 @@ from classrep.images.item import Item
 from classrep.images.original import Original
 from classrep.images.reading import Reading
 from classrep.model.answers import CONFIDENCE, FAMILIARITY
+from classrep.model.evaluation import Evaluation
 from classrep.sources.labels import readable
 
 THUMBNAIL = 160
@@ -55,6 +56,7 @@ def render(template: str, **values: Any) -> str:
 
 def evaluation_page(assessment: Assessment, model: Classifier, title: str) -> str:
     result = assessment.evaluation
+    assert isinstance(result, Evaluation)
     figures, class_map = {}, None
     if result.top1 is not None:
         recalls = np.array([each.recall for each in result.per_class.values()])

@@ -11,6 +11,7 @@ from classrep.errors import ClassrepError
 from classrep.features.embedded import Skipped
 from classrep.judging import evaluate_embedded, require_shared_class
 from classrep.model.bank import Bank, Row
+from classrep.model.base import BaseEvaluation
 from classrep.model.evaluation import Evaluation
 from classrep.model.familiarity import DEFAULT_PASS_RATE
 from classrep.sources.arguments import Images, labelled_items
@@ -20,12 +21,14 @@ from classrep.sources.arguments import Images, labelled_items
 class Assessment:
     """`evaluation` is for T=>S+T if there was a source, and then `target_only` is for T=>T."""
 
-    evaluation: Evaluation
+    evaluation: BaseEvaluation
     target_only: Evaluation | None
     by_images_per_class: dict[int, Evaluation]
 
     def to_dict(self) -> dict[str, Any]:
-        summary = self.evaluation.to_dict() | {"task": "T=>S+T" if self.target_only else "T=>T"}
+        summary = self.evaluation.to_dict()
+        if isinstance(self.evaluation, Evaluation):
+            summary["task"] = "T=>S+T" if self.target_only else "T=>T"
         if self.target_only:
             summary["target_only"] = _accuracies(self.target_only)
         if self.by_images_per_class:
@@ -76,13 +79,13 @@ def with_source(target: Classifier, source: Classifier) -> Classifier:
     prefix = "source:"
     while any(label.startswith(prefix) for label in target.classes):
         prefix += ":"
-    theirs = {prefix + label: representative for label, representative in source.bank.classes.items()}
-    return target.with_bank(target.bank.merge(Bank(target.bank.width, theirs)))
+    theirs = {prefix + label: representative for label, representative in source.bank_as(Bank).classes.items()}
+    return target.with_bank(target.bank.merge(Bank(target.space.width, theirs)))
 
 
 def cut_to(model: Classifier, count: int) -> Classifier:
     """Give the model that `count` images of each class would make. Content ids are hashes, so it is a fair draw."""
-    classes = model.bank.classes
+    classes = model.bank_as(Bank).classes
     kept = min((len(each.sample) for each in classes.values() if len(each.sample) < each.count), default=count)
     if not 1 <= count <= kept:
         raise ClassrepError(f"Can't cut classes to {count} images. Give 1 or more, and no more than the model keeps.")
@@ -91,7 +94,7 @@ def cut_to(model: Classifier, count: int) -> Classifier:
         for label, each in classes.items()
         for values in zip(each.sample_ids[:count], each.sample, each.sample_groups, strict=False)
     )
-    return model.with_bank(Bank(model.bank.width).add(rows))
+    return model.with_bank(Bank(model.space.width).add(rows))
 
 
 def _accuracies(result: Evaluation) -> dict[str, float | None]:

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from classrep import __version__
-from classrep.cli import analyse, build, learn, parts, serving, ship, use
+from classrep.cli import analyse, auditing, build, explaining, learn, parts, serving, ship, use
 from classrep.cli.options import with_groups
 from classrep.cli.terminal import note, show_logs
 from classrep.errors import ClassrepError, address_command_line
@@ -27,8 +27,8 @@ for command in (
     build.merge,
     use.info,
     use.embed,
-    analyse.audit,
-    analyse.explain,
+    auditing.audit,
+    explaining.explain,
     analyse.gap,
     analyse.tune,
     analyse.layers,

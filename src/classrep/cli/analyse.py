@@ -8,13 +8,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from classrep.cli import options as o
-from classrep.cli.findings import print_assessment, print_audit, print_explanation, print_gap, print_tuning
-from classrep.cli.outputs import refuse_one_name, spare_inputs
+from classrep.cli.findings import print_assessment, print_gap, print_tuning
+from classrep.cli.outputs import check_page, spare_inputs, write_page
 from classrep.cli.reports import print_skipped
-from classrep.cli.terminal import note, print_json, say, table
+from classrep.cli.terminal import print_json, say, table
 from classrep.errors import ClassrepError
 from classrep.extras import require_extra
-from classrep.files import check_output, replacing
 
 
 def evaluate(
@@ -37,11 +36,11 @@ def evaluate(
     """Measure a model on labelled images."""
     from classrep.analysis.recognition import assess
     from classrep.classifier import Classifier
-    from classrep.sources.find import labelled
+    from classrep.tasks import task_of_file
 
     check_page(html, force)
     counts = o.numbers(shots, "--shots")
-    items = labelled(layout.of(data))
+    items = task_of_file(model_file).listed(layout.of(data))
     spare_inputs(html, [model_file, with_source, data, layout.image_folder], items)
     with run.over(items) as settings:
         model = Classifier.load(model_file, settings=settings)
@@ -49,98 +48,13 @@ def evaluate(
         assessment = assess(model, items, source=source, shots=counts, pass_rate=pass_rate)
     print_skipped(len(assessment.evaluation.skipped))
     if html:
-        from classrep.analysis.pages import evaluation_page
+        from classrep.analysis.task_pages import EVALUATION_PAGES
 
-        write_page(html, evaluation_page(assessment, model, f"{model_file.name} on {data}"))
+        write_page(html, EVALUATION_PAGES[model.task](assessment, model, f"{model_file.name} on {data}"))
     if as_json:
         print_json(assessment.to_dict())
     else:
         print_assessment(assessment)
-
-
-def audit(
-    data: o.Data,
-    against: Annotated[str | None, Option(metavar="PATH", help="A test set to search for leaked copies.")] = None,
-    manifest: Annotated[
-        Path | None, Option("--output", "-o", metavar="CSV", help="Write a manifest with the suggested labels.")
-    ] = None,
-    as_json: o.Json = False,
-    html: o.Html = None,
-    backbone: o.Backbone = None,
-    size: o.Size = None,
-    force: o.Force = False,
-    *,
-    layout: o.Layout,
-    pixels: o.Pixels,
-    run: o.Run,
-) -> None:
-    """Find wrong labels, outliers, copies and leaks. Your files are never changed."""
-    from classrep.analysis import auditing
-    from classrep.sources.find import labelled, unlabelled
-    from classrep.sources.manifest import write_manifest
-
-    check_page(html, force)
-    if manifest:
-        check_output(manifest, force=force)
-    refuse_one_name(manifest, html)
-    items, tests = labelled(layout.of(data)), list(unlabelled(layout.of(against))) if against else None
-    for output in (manifest, html):
-        spare_inputs(output, [data, against, layout.image_folder, *(backbone or ())], items + (tests or []))
-    with run.over(items + (tests or [])) as settings:
-        result = auditing.audit(
-            items,
-            against=tests,
-            backbone=o.backbones(backbone),
-            size=size,
-            white_level=pixels.white_level,
-            bands=pixels.band_numbers,
-            settings=settings,
-        )
-    print_skipped(len(result.skipped))
-    if manifest:
-        write_manifest(result.corrected(), manifest)
-    if html:
-        from classrep.analysis.pages import audit_page
-
-        write_page(html, audit_page(result, f"Audit of {data}"))
-    if as_json:
-        print_json(result.to_dict())
-    else:
-        print_audit(result.to_dict())
-
-
-def explain(
-    model_file: o.Model,
-    image: Annotated[str, Argument(metavar="IMAGE", help="One image.")],
-    output: o.Output,
-    data: Annotated[
-        str | None, Option(metavar="DIR", help="Where the model's own images are, to show the nearest.")
-    ] = None,
-    as_json: o.Json = False,
-    force: o.Force = False,
-    *,
-    layout: o.Layout,
-    run: o.Run,
-) -> None:
-    """Draw, as a PNG, what in an image led to its answer."""
-    from classrep.analysis import explanation
-    from classrep.classifier import Classifier
-    from classrep.sources.data import Data
-    from classrep.sources.find import unopened
-
-    check_output(output, force=force)
-    items, examples = unopened(layout.of(image)), unopened(layout.of(data)) if data else []
-    spare_inputs(output, [model_file, image, data], items + examples, reads_labels=False)
-    with run.over() as settings:
-        model = Classifier.load(model_file, settings=settings)
-        result = explanation.explain(model, layout.of(image), data=Data(examples, every=layout.every) if data else None)
-    with replacing(output) as stream:
-        result.picture().save(stream, "PNG")
-    if as_json:
-        print_json(result.to_dict())
-    else:
-        print_explanation(result)
-    note(f"Wrote {output}.")
 
 
 def gap(
@@ -235,15 +149,3 @@ def layers(
         say(f"{name} at {size} px")
         rows = ([layer, f"{c} x {h} x {w}", f"{c * h * w:,}"] for layer, (c, h, w) in shapes.items())
         table(["layer", "channels x rows x columns", "values"], rows)
-
-
-def check_page(path: Path | None, force: bool) -> None:
-    if path is not None:
-        require_extra("report", "--html")
-        check_output(path, force=force)
-
-
-def write_page(path: Path, text: str) -> None:
-    with replacing(path) as stream:
-        stream.write(text.encode(errors="replace"))
-    note(f"Wrote {path}.")

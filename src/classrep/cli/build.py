@@ -20,6 +20,7 @@ MAX_TABLED = 30
 def fit(
     data: o.Data,
     output: o.Output,
+    task: o.Task = "classify",
     backbone: o.Backbone = None,
     size: o.Size = None,
     layer: o.Layer = None,
@@ -35,14 +36,17 @@ def fit(
 ) -> None:
     """Build a model from labelled images."""
     from classrep.classifier import Classifier
-    from classrep.sources.find import labelled
+    from classrep.tasks import task_named
 
     check_output(output, force=force)
-    items = [] if spark else labelled(layout.of(data))
+    if spark and task != "classify":
+        raise ClassrepError("Spark fits only the task classify. Leave out --spark; the model can still predict there.")
+    items = [] if spark else task_named(task).listed(layout.of(data))
     spare_inputs(output, [data, layout.image_folder, *(backbone or ())], items)
     with run.over(items) as settings:
         model = Classifier(
             o.backbones(backbone),
+            task=task,
             size=size,
             layer=layer,
             pool=pool,
@@ -60,7 +64,7 @@ def fit(
         model = fit_on(spark, layout.of(data), model)
     model.save(output, overwrite=force)
     print_change(model.last_change)
-    print_outlook(output, model.info(), classes=1 < len(model.classes) <= MAX_TABLED)
+    print_outlook(output, model, by_class=1 < len(model.classes) <= MAX_TABLED)
 
 
 def add(
@@ -79,9 +83,10 @@ def add(
 ) -> None:
     """Add classes or images to a model."""
     from classrep.classifier import Classifier
-    from classrep.sources.find import labelled
+    from classrep.tasks import task_of_file
 
-    items = [item for source in data for item in labelled(layout.of(source), label=label)]
+    task = task_of_file(model_file)
+    items = [item for source in data for item in task.listed(layout.of(source), label=label)]
     with (
         run.over(items) as settings,
         Classifier.edit(model_file, settings=settings) as model,
@@ -89,7 +94,7 @@ def add(
         change = model.add(items, move=move)
         backup = back_up(model_file) if change.removed else None
     print_change(change, moving=move)
-    print_outlook(model_file, model.info())
+    print_outlook(model_file, model)
     if backup:
         say(f"The model as it was is in {backup}.")
 
@@ -114,7 +119,7 @@ def remove(
             raise ClassrepError("That would leave the model with no class. Delete the file instead.")
         backup = back_up(model_file)
     print_change(change)
-    print_outlook(model_file, model.info())
+    print_outlook(model_file, model)
     say(f"The model as it was is in {backup}.")
 
 
@@ -148,7 +153,7 @@ def merge(
     # The output may be one of the inputs, so it is locked before any is read.
     with locked(output):
         first = Classifier.load(models[0])
-        merged = first if head is None else Classifier(first.space, head=head).merge(first)
+        merged = first if head is None else Classifier(first.space, task=first.task, head=head).merge(first)
         for path in models[1:]:
             other = Classifier.load(path)
             try:
@@ -160,6 +165,6 @@ def merge(
         # Classes that have become one can't be parted again.
         backup = back_up(output) if any(is_same_file(output, path) for path in models) else None
         merged.save(output, overwrite=force)
-    print_outlook(output, merged.info())
+    print_outlook(output, merged)
     if backup:
         say(f"The model as it was is in {backup}.")

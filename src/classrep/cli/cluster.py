@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TextIO
+from typing import Any, TextIO
 
+from classrep.answer_files import Columns
 from classrep.classifier import Classifier
-from classrep.cli.predictions import Shape, print_predictions
+from classrep.cli.predictions import print_predictions
 from classrep.cli.terminal import counted, say
-from classrep.model.answers import ANSWER_FIELDS, Candidate, Prediction, Question
+from classrep.model.answers import Candidate, Prediction, Question
 from classrep.sources.data import Data
 from classrep.spark import add_predictions, fit, labelled_frame, unlabelled_frame
 from classrep.spark.answer_folder import check_answer_folder, write_answers
@@ -17,7 +18,7 @@ from classrep.spark.session import spark_session
 
 # This comes after classrep.spark, which explains a missing extra.
 # isort: split
-from pyspark.sql import DataFrame, functions
+from pyspark.sql import DataFrame, Row, functions
 
 
 def fit_on(master: str, data: Data, blank: Classifier) -> Classifier:
@@ -30,7 +31,8 @@ def predict_on(
     data: Data,
     model: Classifier,
     question: Question,
-    shape: Shape,
+    columns: Columns,
+    style: str,
     stream: TextIO | None,
     parquet: str | None,
     force: bool,
@@ -47,15 +49,21 @@ def predict_on(
             cause = functions.concat(functions.lit("Can't read "), "path", functions.lit(": "), "error")
             answers = answers.where(functions.assert_true(answers.error.isNull(), cause).isNull())
         if not parquet:
-            return print_predictions(_in_order(answers), replace(shape, boxes=boxes > 0, times=times > 0), stream)
+            columns = replace(columns, boxes=boxes > 0, times=times > 0)
+            return print_predictions(_in_order(answers, columns.answer_type), columns, style, stream)
         errors = write_answers(answers.drop("image"), parquet, rows=count)
     say(f"Wrote {counted(count, 'row')} to {parquet}.")
     return count, errors
 
 
-def _in_order(answers: DataFrame) -> Iterator[Prediction]:
+def _in_order(answers: DataFrame, answer_type: type[Prediction]) -> Iterator[Prediction]:
     # A plain sort would sample its input first, and so run the networks twice.
     for row in answers.repartition(1).sortWithinPartitions("position").toLocalIterator():
-        answer = {name: row[name] for name in (*(field.name for field in ANSWER_FIELDS), "time", "taken", "error")}
-        answer["top"] = tuple(Candidate(*each) for each in row.top or ())
-        yield Prediction(row.path, box=row.box and tuple(row.box), **answer)
+        answer = {name: _from_spark(row[name]) for name in (*answer_type.ANSWER, "box", "time", "taken", "error")}
+        yield answer_type(row.path, **{name: value for name, value in answer.items() if value is not None})
+
+
+def _from_spark(value: Any) -> Any:
+    if isinstance(value, Row):
+        return Candidate(*value)
+    return tuple(map(_from_spark, value)) if isinstance(value, list) else value

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from classrep.cli.predictions import Shape, print_predictions
-from classrep.cli.reports import LISTED, print_evaluation
-from classrep.cli.terminal import counted, percent, say, table
+from classrep.accounts import LISTED
+from classrep.cli.predictions import print_predictions
+from classrep.cli.terminal import counted, percent, say, table, tell
 
 if TYPE_CHECKING:
     from classrep.analysis.explanation import Explanation
@@ -18,9 +18,11 @@ AUDIT_ROWS = 20
 
 
 def print_assessment(assessment: Assessment) -> None:
-    print_evaluation(assessment.evaluation)
+    from classrep.model.evaluation import Evaluation
+
+    tell(assessment.evaluation.account())
     results = {f"{counted(n, 'image')} a class": result for n, result in assessment.by_images_per_class.items()}
-    if assessment.target_only:
+    if assessment.target_only and isinstance(assessment.evaluation, Evaluation):
         results |= {"T=>T, own classes": assessment.target_only, "T=>S+T, with the source's": assessment.evaluation}
     if results:
         say()
@@ -57,7 +59,10 @@ def print_audit(audit: Mapping[str, Any]) -> None:
 
 
 def print_explanation(explanation: Explanation) -> None:
-    print_predictions([explanation.prediction], Shape(top=len(explanation.prediction.top)))
+    from classrep.answer_files import Columns
+
+    answer = explanation.prediction
+    print_predictions([answer], Columns(type(answer), top=len(answer.top)))
     if explanation.parts:
         say()
         rows = ([p.name, f"{p.peak:.2f}", f"{p.x:.0%}, {p.y:.0%}", f"{p.credit:+.2f}"] for p in explanation.parts)

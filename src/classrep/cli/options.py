@@ -28,6 +28,9 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Html = Annotated[Path | None, Option(metavar="FILE", help="Also write a self-contained page.")]
 PassRate = Annotated[float, Option(help="The share of known classes' images that aren't called unknown.")]
 
+Task = Annotated[
+    str, Option(metavar="NAME", help="classify; inspect, to find defects; or multi-label, for several labels an image.")
+]
 Backbone = Annotated[
     list[str] | None,
     Option(

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from classrep.cli.terminal import note
 from classrep.errors import ClassrepError
-from classrep.files import PathLike
+from classrep.extras import require_extra
+from classrep.files import PathLike, check_output, replacing
 
 if TYPE_CHECKING:
     from classrep.images.item import Item
@@ -73,3 +75,15 @@ def _is_read_in_a_folder(name: str, reads_labels: bool) -> bool:
     if is_candidate(name) or is_label_file(name) or name.lower().endswith((*_ANNOTATIONS, ".parquet", ".part")):
         return True
     return may_be_table(name) and (reads_labels or not name.lower().endswith((".csv", ".jsonl", ".json")))
+
+
+def check_page(path: Path | None, force: bool) -> None:
+    if path is not None:
+        require_extra("report", "--html")
+        check_output(path, force=force)
+
+
+def write_page(path: Path, text: str) -> None:
+    with replacing(path) as stream:
+        stream.write(text.encode(errors="replace"))
+    note(f"Wrote {path}.")

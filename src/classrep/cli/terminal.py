@@ -11,6 +11,10 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
+from classrep.accounts import Account, Caution, Table
+from classrep.accounts import counted as counted
+from classrep.accounts import percent as percent
+
 # Control characters, direction overrides, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # A table's columns are sized on this many rows, so that the rest can stream.
@@ -46,12 +50,17 @@ def _readable(value: Any) -> Any:
     return value
 
 
-def percent(rate: float | None) -> str:
-    return "-" if rate is None else f"{rate:.1%}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+def tell(account: Account) -> None:
+    """Print sentences and tables, with a blank line on each side of a table."""
+    needs_gap = False
+    for place, entry in enumerate(account):
+        if needs_gap or (place and isinstance(entry, Table)):
+            say()
+        needs_gap = isinstance(entry, Table)
+        if isinstance(entry, Table):
+            table(entry.header, entry.rows, left=entry.left)
+        else:
+            (note if isinstance(entry, Caution) else say)(entry)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:

@@ -14,7 +14,7 @@ from typer import Exit, Option
 
 from classrep.cli import options as o
 from classrep.cli.outputs import spare_inputs
-from classrep.cli.predictions import Shape, print_predictions
+from classrep.cli.predictions import print_predictions, print_table
 from classrep.cli.reports import print_info, print_skipped
 from classrep.cli.terminal import counted, note, print_json, say
 from classrep.errors import ClassrepError
@@ -51,8 +51,8 @@ def predict(
     run: o.Run,
 ) -> None:
     """Classify images."""
+    from classrep.answer_files import Columns
     from classrep.classifier import Classifier
-    from classrep.model.answers import UNCALIBRATED
     from classrep.sources.data import Data
     from classrep.sources.find import is_clip, unopened
 
@@ -69,21 +69,24 @@ def predict(
         usual = 5 if style == Format.jsonl or parquet else 1
         question = model.question(usual if top is None else top, pass_rate, only)
         listed = min(question.top, len(question.classes or model.classes))
-        shape = Shape(style, listed, boxes=any(item.box for item in items), times=has_video)
-        if model.fitted.calibration is None:
-            note(UNCALIBRATED)
+        labels = [label for label in model.classes if label in (question.classes or model.classes)]
+        columns = Columns(model.fitted.answer_type, labels, listed, any(item.box for item in items), has_video)
+        if model.fitted.lack:
+            note(model.fitted.lack)
         if spark:
             from classrep.cli.cluster import predict_on
 
             question = replace(question, top=listed)
-            count, failures = predict_on(spark, layout.of(paths), model, question, shape, stream, parquet, force)
+            count, failures = predict_on(
+                spark, layout.of(paths), model, question, columns, style, stream, parquet, force
+            )
         elif rank:
             ranking = model.rank(images, rank, pass_rate=pass_rate)
             kept = [each for place, each in enumerate(ranking) if each.error or place < (top or len(ranking))]
-            count, failures = print_predictions(kept, replace(shape, top=1, ranked=True), stream)
+            count, failures = print_predictions(kept, replace(columns, top=1, ranked=True), style, stream)
         else:
             predictions = model.predict_stream(images, top=listed, pass_rate=pass_rate, classes=only)
-            count, failures = print_predictions(predictions, shape, stream)
+            count, failures = print_predictions(predictions, columns, style, stream)
         print_skipped(failures)
         if failures == count:
             raise Exit(1)
@@ -127,7 +130,7 @@ def info(model_file: o.Model, as_json: o.Json = False) -> None:
     if as_json:
         print_json(model.info())
     else:
-        print_info(model_file, model.info(), str(model.space))
+        print_info(model_file, model)
 
 
 def embed(
@@ -187,12 +190,14 @@ def demo(
 ) -> None:
     """Fit, predict, meet an unknown and add a class, on drawn pictures."""
     from classrep import tour
+    from classrep.answer_files import Columns
 
     with run.over() as settings:
         steps = tour.demo(keep, settings=settings)
     for step in steps:
         say(step.story)
         say()
-        print_predictions([replace(p, path=Path(str(p.path)).name) for p in step.predictions], Shape(key=False))
+        named = [replace(each, path=Path(str(each.path)).name) for each in step.predictions]
+        print_table(named, Columns(type(named[0])))
         say()
     say("Now try your own: classrep fit FOLDER_OF_CLASS_FOLDERS -o model.crl")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple, TypeAlias, get_type_hints
+from typing import Any, ClassVar, NamedTuple, TypeAlias, get_type_hints
 
+from classrep.accounts import percent
 from classrep.errors import ClassrepError
 from classrep.model.familiarity import DEFAULT_PASS_RATE, check_pass_rate
 from classrep.sources.labels import readable
@@ -19,18 +20,12 @@ UNCALIBRATED = (
 CONFIDENCE = "the chance that the answer is right, if the image belongs to one of the classes"
 LIKENESS = "the chance that the image is of the class ranked by, and not of another or of none"
 FAMILIARITY = "the share of the classes' own images that are as unusual as this one, or more"
+DEFECT_SCORE = "how odd the worst places look: 1 is the limit for a good part at the default pass rate"
 
 
-def _answer(meaning: str, default: Any = None, *, in_csv: bool = True) -> Any:
-    """Declare a field that every readable image's row has."""
-    return field(
-        default=default, repr=default is None, metadata={"meaning": meaning, "in_csv": in_csv, "is_extra": False}
-    )
-
-
-def _extra(meaning: str) -> Any:
-    """Declare a field that a row has only when it is set."""
-    return field(default=None, metadata={"meaning": meaning, "in_csv": False, "is_extra": True})
+def _field(meaning: str, default: Any = None, *, is_extra: bool = False) -> Any:
+    """Declare a field of a row. A row has an extra one only when it is set."""
+    return field(default=default, metadata={"meaning": meaning, "is_extra": is_extra})
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,9 +35,9 @@ class Candidate:
     score: float
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, repr=False)
 class Prediction:
-    """The answer for one image, or the `error` that prevented one.
+    """The answer for one image, or the `error` that prevented one. The fields of other tasks are None.
 
     `confidence`, `unknown` and `familiarity` are None when the model couldn't be calibrated, and `confidence`
     also when it has one class. `likeness` is set only in a ranking: the chance, from 0 to 1, that the image
@@ -51,41 +46,118 @@ class Prediction:
     """
 
     path: str | None = None
-    label: str | None = _answer("The best class, even for an unknown image.")
-    confidence: float | None = _answer(f"It is {CONFIDENCE}.")
-    unknown: bool | None = _answer("Whether the image looks like none of the classes.")
-    familiarity: float | None = _answer(f"It is {FAMILIARITY}.", in_csv=False)
-    top: tuple[Candidate, ...] = _answer("The best classes, best first.", (), in_csv=False)
-    box: tuple[float, float, float, float] | None = _extra("The region that was looked at: left, top, right, bottom.")
+    label: str | None = _field("The best class, even for an unknown image; in an inspection, good or defect.")
+    confidence: float | None = _field(f"It is {CONFIDENCE}.")
+    unknown: bool | None = _field("Whether the image looks like none of the classes.")
+    familiarity: float | None = _field(f"It is {FAMILIARITY}.")
+    top: tuple[Candidate, ...] = _field("The best classes, best first.", ())
+    box: tuple[float, float, float, float] | None = _field(
+        "The region that was looked at: left, top, right, bottom.", is_extra=True
+    )
     error: str | None = None
-    likeness: float | None = _extra(f"It is {LIKENESS}.")
-    own_label: OwnLabel | None = field(default=None, repr=False)
-    time: float | None = _extra("A frame's place in its video, in seconds.")
-    taken: str | None = _extra("The capture time in ISO 8601, with its zone if the file has one.")
+    likeness: float | None = _field(f"It is {LIKENESS}.", is_extra=True)
+    own_label: OwnLabel | None = None
+    time: float | None = _field("A frame's place in its video, in seconds.", is_extra=True)
+    taken: str | None = _field("The capture time in ISO 8601, with its zone if the file has one.", is_extra=True)
+    defect_score: float | None = _field(f"It is {DEFECT_SCORE}.")
+    regions: tuple[tuple[float, float, float, float], ...] | None = _field(
+        "Where the defects are, worst first: left, top, right, bottom."
+    )
+    labels: tuple[str, ...] | None = _field("The labels that the image shows, likeliest first. There may be none.")
+    probabilities: dict[str, float] | None = _field("For each label, the chance that the image shows it.")
+
+    # A subclass for each other task names its own fields, and says how a table for people shows them.
+    ANSWER: ClassVar[tuple[str, ...]] = ("label", "confidence", "unknown", "familiarity", "top")
+    KEY: ClassVar[str] = f"Confidence is {CONFIDENCE}."
+
+    @classmethod
+    def answer_fields(cls) -> list[AnswerField]:
+        """Give the fields that every readable image's row has."""
+        return [_FIELDS[name] for name in cls.ANSWER]
+
+    @classmethod
+    def headings(cls, top: int) -> list[str]:
+        """Name a table's columns, of which the last is a number."""
+        return ["answer", *(["next"] if top > 1 else []), "confidence"]
+
+    def cells(self, top: int) -> list[str]:
+        confidence = None if self.unknown else self.confidence
+        others = ", ".join(
+            other.label if confidence is None else f"{other.label} {percent(other.confidence)}"
+            for other in self.top[1:]
+        )
+        answer = f"unknown (closest: {self.label})" if self.unknown else str(self.label)
+        return [answer, *([others] if top > 1 else []), percent(confidence)]
+
+    def caption(self) -> str:
+        """Give the answer in two short lines."""
+        if self.unknown:
+            return f"unknown\nclosest: {self.label}"
+        return f"{self.label}\n" + ("" if self.confidence is None else f"confidence {self.confidence:.1%}")
 
     def to_dict(self) -> dict[str, Any]:
         row = {"path": self.path and readable(self.path)}
         row |= {name: _plain(value) for name in EXTRA_FIELDS if (value := getattr(self, name)) is not None}
         if self.error is not None:
             return row | {"error": self.error}
-        return row | {each.name: _plain(getattr(self, each.name)) for each in ANSWER_FIELDS}
+        return row | {name: _plain(getattr(self, name)) for name in self.ANSWER}
+
+    def __repr__(self) -> str:
+        shown = {name: getattr(self, name) for name in ("path", *self.ANSWER, *EXTRA_FIELDS, "error") if name != "top"}
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in shown.items() if v is not None)})"
+
+
+class Verdict(Prediction):
+    """The answer of an inspection."""
+
+    __slots__ = ()
+    ANSWER = ("label", "defect_score", "familiarity", "regions")
+    KEY = f"The score is {DEFECT_SCORE}. A region is left, top, right, bottom, in pixels."
+
+    @classmethod
+    def headings(cls, top: int) -> list[str]:
+        return ["answer", "worst region", "score"]
+
+    def cells(self, top: int) -> list[str]:
+        worst = ", ".join(f"{edge:.0f}" for edge in self.regions[0]) if self.regions else ""
+        return [str(self.label), worst, f"{self.defect_score:.2f}"]
+
+    def caption(self) -> str:
+        return f"{self.label}\nscore {self.defect_score:.2f}"
+
+
+class LabelSet(Prediction):
+    """The answer of a multi-label model."""
+
+    __slots__ = ()
+    ANSWER = ("labels", "probabilities")
+    KEY = "Each label comes with the chance that the image shows it."
+
+    @classmethod
+    def headings(cls, top: int) -> list[str]:
+        return ["labels", "count"]
+
+    def cells(self, top: int) -> list[str]:
+        labels, chances = self.labels or (), self.probabilities or {}
+        return [", ".join(f"{label} {chances[label]:.0%}" for label in labels) or "(none)", str(len(labels))]
+
+    def caption(self) -> str:
+        return ", ".join(self.labels or ()) or "(none)"
 
 
 class AnswerField(NamedTuple):
     name: str
     kind: Any
     meaning: str
-    in_csv: bool
     is_extra: bool
 
 
-_FIELDS = tuple(
-    AnswerField(each.name, get_type_hints(Prediction)[each.name], **each.metadata)
+_FIELDS = {
+    each.name: AnswerField(each.name, get_type_hints(Prediction)[each.name], **each.metadata)
     for each in fields(Prediction)
     if "meaning" in each.metadata
-)
-ANSWER_FIELDS = tuple(each for each in _FIELDS if not each.is_extra)
-EXTRA_FIELDS = {each.name: each for each in _FIELDS if each.is_extra}
+}
+EXTRA_FIELDS = {name: each for name, each in _FIELDS.items() if each.is_extra}
 _CANDIDATE_FIELDS = tuple(each.name for each in fields(Candidate))
 
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import difflib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -12,12 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from classrep.errors import ClassrepError, option
+from classrep.errors import ClassrepError
 from classrep.features.embedded import Embedded
+from classrep.features.space import FeatureSpace
+from classrep.model.base import BaseBank
+from classrep.model.class_names import check_renaming, require_classes
+from classrep.model.container import Pieces
+from classrep.model.model import Model
 from classrep.model.representative import NO_GROUP, Representative, group_id, parent_group
 
 # Rows are summed in batches of about this many values, so that memory doesn't grow with their number.
 BATCH_VALUES = 2**22
+_SAMPLE_ARRAYS = ("sample", "sample_ids", "sample_groups", "sample_corrected")
 
 
 class Row(NamedTuple):
@@ -30,18 +35,26 @@ class Row(NamedTuple):
 
     @classmethod
     def of(cls, result: Embedded) -> Row:
-        """Boxes of one image share a group, unless the user named another."""
         assert result.features is not None
-        group = group_id(result.item.group)
-        if group == NO_GROUP and result.item.box is not None:
-            group = parent_group(result.parent_id)
-        return cls(result.item.label or "", result.id, result.features, group)
+        return cls(result.item.label or "", result.id, result.features, group_of(result))
+
+
+def group_of(result: Embedded) -> int:
+    """Boxes of one image share a group, unless the user named another."""
+    group = group_id(result.item.group)
+    return parent_group(result.parent_id) if group == NO_GROUP and result.item.box is not None else group
 
 
 @dataclass(frozen=True, eq=False)
-class Bank:
+class Bank(BaseBank):
     width: int
     classes: Mapping[str, Representative] = field(default_factory=dict)
+
+    model_type = Model
+
+    @classmethod
+    def empty(cls, space: FeatureSpace) -> Bank:
+        return cls(space.width)
 
     @property
     def labels(self) -> list[str]:
@@ -50,10 +63,6 @@ class Bank:
     @cached_property
     def counts(self) -> dict[str, int]:
         return {label: self.classes[label].count for label in self.labels}
-
-    @property
-    def images(self) -> int:
-        return sum(each.count for each in self.classes.values())
 
     def add(self, rows: Iterable[Row], *, corrected: bool = False) -> Bank:
         """With `corrected`, the images are marked as corrections, which a class always keeps."""
@@ -118,7 +127,6 @@ class Bank:
         return self.remove([old]).merge(Bank(self.width, {new: self.classes[old]}))
 
     def merge(self, other: Bank) -> Bank:
-        """Join two banks; classes of the same name become one."""
         classes = dict(self.classes)
         for label, theirs in other.classes.items():
             try:
@@ -131,32 +139,37 @@ class Bank:
         return Bank(self.width, classes).heeding_corrections()
 
     def is_same(self, other: Bank) -> bool:
-        """Whether both hold the very same representatives, as they do after a change that changed nothing."""
         return self.classes == other.classes
 
     def holds(self, ids: np.ndarray) -> np.ndarray:
         return np.isin(ids, self._ids())
 
     def contested(self) -> np.ndarray:
-        """Give the ids of images that more than one class holds."""
         ids, counts = np.unique(self._ids(), return_counts=True)
         return ids[counts > 1]
 
+    def derive(self, space: FeatureSpace, head: str, threads: int | None) -> Model:
+        from classrep.model.derive import derive
+
+        return derive(self, space, head, threads)
+
+    def to_arrays(self, labels: Sequence[str]) -> dict[str, Pieces]:
+        classes = [self.classes[label] for label in labels]
+        arrays: dict[str, Pieces] = {
+            name: [getattr(each, name) for each in classes] for name in ("ids", *_SAMPLE_ARRAYS)
+        }
+        arrays["totals"] = [each.total[None] for each in classes]
+        arrays["sample_counts"] = np.array([len(each.sample) for each in classes], np.int64)
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, counts: Mapping[str, int], arrays: Mapping[str, np.ndarray], space: FeatureSpace) -> Bank:
+        if arrays["totals"].shape[1] != space.width or sum(counts.values()) != len(arrays["ids"]):
+            raise ValueError("the representatives are for other features or other images")
+        ids = np.split(arrays["ids"], np.cumsum(list(counts.values()))[:-1])
+        edges = np.cumsum(arrays["sample_counts"])[:-1]
+        samples = (np.split(arrays[name], edges) for name in _SAMPLE_ARRAYS)
+        return cls(space.width, dict(zip(counts, map(Representative, arrays["totals"], ids, *samples), strict=True)))
+
     def _ids(self) -> np.ndarray:
         return np.concatenate([np.zeros(0, np.uint64), *(each.ids for each in self.classes.values())])
-
-
-def require_classes(labels: Iterable[str], known: Collection[str]) -> None:
-    for label in labels:
-        if label not in known:
-            closest = difflib.get_close_matches(label, known, n=10, cutoff=0)
-            listing = "Its classes are" if len(closest) == len(known) else "The closest names are"
-            raise ClassrepError(f"The model has no class {label!r}. {listing}: {', '.join(closest)}.")
-
-
-def check_renaming(old: str, new: str, known: Collection[str], *, merge: bool = False) -> None:
-    require_classes([old], known)
-    if new != old and new in known and not merge:
-        raise ClassrepError(
-            f"There is already a class {new!r}. Choose another name, or pass {option('merge')} to join them."
-        )

@@ -73,13 +73,18 @@ def read(path: PathLike, wanted: Callable[[str], bool]) -> tuple[dict[str, Any],
         raise damaged(path, error) from error
 
 
-def stored_checksum(path: PathLike) -> str | None:
-    """Give the checksum that a file claims, which tells its versions apart; None if it is no model."""
+def stored_document(path: PathLike) -> dict[str, Any] | None:
+    """Give a file's document without checking the rest; None if it is no model."""
     try:
         with Path(path).open("rb") as stream:
-            return str(_read_header(stream, path)[1]["checksum"])
+            return _read_header(stream, path)[1]
     except (OSError, ModelFileError):
         return None
+
+
+def stored_checksum(path: PathLike) -> str | None:
+    """Give the checksum that a file claims, which tells its versions apart; None if it is no model."""
+    return None if (document := stored_document(path)) is None else str(document["checksum"])
 
 
 def is_model_file(path: PathLike) -> bool:

@@ -10,8 +10,8 @@ from typing import ClassVar
 from classrep.errors import ClassrepError, worded
 from classrep.features.space import FeatureSpace
 from classrep.model.answers import OwnLabel
-from classrep.model.bank import Bank, check_renaming
-from classrep.model.model import Model
+from classrep.model.base import BaseBank, BaseModel
+from classrep.model.class_names import check_renaming
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,22 +29,30 @@ class Contents(ABC):
     def counts(self) -> Mapping[str, int]: ...
 
     @property
+    @abstractmethod
+    def task(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def images(self) -> int: ...
+
+    @property
     def has_bank(self) -> bool:
         """Whether the representatives are at hand, so that images and classes can be added and removed."""
         return False
 
     @abstractmethod
-    def require_bank(self) -> Bank: ...
+    def require_bank(self) -> BaseBank: ...
 
     @abstractmethod
-    def model(self, threads: int | None = None) -> Model: ...
+    def model(self, threads: int | None = None) -> BaseModel: ...
 
     @abstractmethod
     def renamed(self, old: str, new: str) -> Contents:
         """Rename a class, and recompute nothing."""
 
-    def with_bank(self, bank: Bank, own_labels: Mapping[str, OwnLabel] | None = None) -> Contents:
-        kept = {name: own for name, own in {**self.own_labels, **(own_labels or {})}.items() if name in bank.classes}
+    def with_bank(self, bank: BaseBank, own_labels: Mapping[str, OwnLabel] | None = None) -> Contents:
+        kept = {name: own for name, own in {**self.own_labels, **(own_labels or {})}.items() if name in bank.counts}
         if bank.is_same(self.require_bank()):
             return self if kept == self.own_labels else replace(self, own_labels=kept)
         return Editable(self.space, self.head, kept, bank)
@@ -61,25 +69,33 @@ class Contents(ABC):
 class Editable(Contents):
     """Representatives. Their model is derived when it is first needed, and then kept in `derived`."""
 
-    bank: Bank
-    derived: list[Model] = field(default_factory=list)
+    bank: BaseBank
+    derived: list[BaseModel] = field(default_factory=list)
 
     @property
     def counts(self) -> Mapping[str, int]:
         return self.bank.counts
 
     @property
+    def task(self) -> str:
+        return self.bank.model_type.task
+
+    @property
+    def images(self) -> int:
+        return self.bank.images
+
+    @property
     def has_bank(self) -> bool:
         return True
 
-    def require_bank(self) -> Bank:
+    def require_bank(self) -> BaseBank:
         return self.bank
 
-    def model(self, threads: int | None = None) -> Model:
+    def model(self, threads: int | None = None) -> BaseModel:
         if not self.derived:
-            from classrep.model.derive import derive
-
-            self.derived.append(derive(self.bank, self.space, self.head, threads))
+            if not self.counts:
+                raise ClassrepError("The model has no classes yet. Add some images first.")
+            self.derived.append(self.bank.derive(self.space, self.head, threads))
         return self.derived[0]
 
     def renamed(self, old: str, new: str) -> Contents:
@@ -89,13 +105,21 @@ class Editable(Contents):
 
 @dataclass(frozen=True, eq=False)
 class _Finished(Contents):
-    fitted: Model
+    fitted: BaseModel
 
     @property
     def counts(self) -> Mapping[str, int]:
         return self.fitted.counts
 
-    def model(self, threads: int | None = None) -> Model:
+    @property
+    def task(self) -> str:
+        return self.fitted.task
+
+    @property
+    def images(self) -> int:
+        return self.fitted.images
+
+    def model(self, threads: int | None = None) -> BaseModel:
         return self.fitted
 
 
@@ -104,7 +128,7 @@ class Trained(_Finished):
 
     kind = "network"
 
-    def require_bank(self) -> Bank:
+    def require_bank(self) -> BaseBank:
         extend, learn = (worded(python=f"parts.{name}", command=f"parts {name}") for name in ("extend", "learn"))
         raise ClassrepError(
             f"This model is a trained network, with no representatives. Add classes with `{extend}`; "
@@ -119,7 +143,7 @@ class Trained(_Finished):
 class ReadOnly(_Finished):
     """A model whose representatives were left on disk."""
 
-    def require_bank(self) -> Bank:
+    def require_bank(self) -> BaseBank:
         raise ClassrepError("This model was loaded with editable=False. Load it again without that.")
 
     def renamed(self, old: str, new: str) -> Contents:

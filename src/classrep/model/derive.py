@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 
-from classrep.errors import ClassrepError
 from classrep.features.pooling import pooled
 from classrep.features.space import FeatureSpace
 from classrep.model.bank import Bank
@@ -32,8 +31,6 @@ def derive(bank: Bank, space: FeatureSpace, head: str = "whitened", threads: int
 
 
 def derive_by(recipe: Recipe, bank: Bank, space: FeatureSpace, threads: int | None = None) -> Model:
-    if not bank.classes:
-        raise ClassrepError("The model has no classes yet. Add some images first.")
     threads = min(thread_count(threads), MAX_THREADS)
     with serial_blas():
         classes = [bank.classes[label] for label in bank.labels]

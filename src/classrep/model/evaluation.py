@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from classrep.accounts import LISTED, Account, Table, counted, estimate, percent, some
 from classrep.features.embedded import Skipped
 from classrep.model.answers import Prediction
 from classrep.model.outlook import wilson_interval
+from classrep.model.outlook_account import are_uneven
 
 if TYPE_CHECKING:
     from classrep.images.item import Item
@@ -81,6 +83,51 @@ class Evaluation:
         summary = asdict(replace(self, mistakes=[], mistaken_items=())) | {"mistakes": mistakes}
         del summary["mistaken_items"]
         return summary | {"skipped": len(self.skipped), "skipped_files": summary["skipped"]}
+
+    def account(self) -> Account:
+        rows = [
+            [label, f"{each.images:,}", percent(each.precision), percent(each.recall), percent(each.pass_rate)]
+            for label, each in self.per_class.items()
+        ]
+        if self.top1 is not None:
+            rows.append(["(macro mean)", "", percent(self.macro_precision), percent(self.macro_recall), ""])
+        account: Account = [Table(["class", "images", "precision", "recall", "pass rate"], rows)]
+        if self.confusions:
+            confusions = [[each.label, each.predicted, each.images] for each in self.confusions[:LISTED]]
+            account.append(Table(["class", "mistaken for", "images"], confusions, left=2))
+        return account + self._conclusions() + flattery(self.seen_in_training)
+
+    def _conclusions(self) -> Account:
+        account: Account = []
+        if self.top1 is None:
+            account.append(
+                "With one class there is no accuracy. What counts is which images pass, and which are called unknown."
+            )
+        else:
+            if are_uneven([each.images for each in self.per_class.values()]):
+                account.append(f"Accuracy as the mean over classes: {percent(self.macro_recall)}.")
+            account.append(
+                f"Accuracy on {counted(self.images, 'image')}: top-1 {estimate(self.top1, self.top1_interval)}, "
+                f"top-2 {percent(self.top2)}, top-5 {percent(self.top5)}."
+            )
+        if self.unknown_rate is not None:
+            error = "" if self.calibration_error is None else f" Calibration error: {self.calibration_error:.3f}."
+            account.append(f"Called unknown: {percent(self.unknown_rate)}.{error}")
+        if self.missing_classes:
+            account.append(f"Not tested, for lack of images: {some(self.missing_classes)}.")
+        if self.extra_classes:
+            images = counted(sum(self.extra_classes.values()), "image")
+            flagged = "" if self.extra_flagged is None else f"; {percent(self.extra_flagged)} were called unknown"
+            account.append(
+                f"Not in the model, so left out of the accuracy: {some(self.extra_classes)} ({images}{flagged})."
+            )
+        return account
+
+
+def flattery(seen_in_training: int | None) -> Account:
+    if not seen_in_training:
+        return []
+    return [f"The model was built from {seen_in_training:,} of these images, so the figures flatter it."]
 
 
 def summarise(results: Collection[Judged], counts: Mapping[str, int]) -> Evaluation:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -11,16 +12,13 @@ from classrep.errors import ModelFileError, worded
 from classrep.features.space import FeatureSpace
 from classrep.files import PathLike, check_output, locked, replacing
 from classrep.model import container
-from classrep.model.bank import Bank
+from classrep.model.base import BaseModel
 from classrep.model.container import Pieces
 from classrep.model.contents import Contents, Editable, ReadOnly, Trained
 from classrep.model.migration import from_version_1
-from classrep.model.model import Model
-from classrep.model.representative import Representative
-from classrep.model.storing import flatten, rebuild
+from classrep.model.storing import BANKS, flatten, rebuild
 
 KINDS = ("representatives", "network")
-_SAMPLE_ARRAYS = ("sample", "sample_ids", "sample_groups", "sample_corrected")
 
 
 class Opened(NamedTuple):
@@ -47,6 +45,7 @@ def write_model(stream: IO[bytes], contents: Contents, *, whole: bool = True) ->
     """Write a model, and give its checksum. Unless it is `whole`, it holds only what classifies features."""
     document: dict[str, Any] = {
         "kind": contents.kind,
+        "task": contents.task,
         "feature_space": contents.space.to_dict(),
         "head": contents.head,
         "classes": {},
@@ -57,9 +56,9 @@ def write_model(stream: IO[bytes], contents: Contents, *, whole: bool = True) ->
     if contents.counts:
         model = contents.model()
         document["classes"] = dict(model.counts)
-        document |= {name: flatten(getattr(model, name), name, arrays) for name in ("stages", "outlook")}
+        document |= {name: flatten(getattr(model, name), name, arrays) for name in _own_fields(type(model))}
         if whole and contents.kind == "representatives":
-            arrays |= _bank_arrays([contents.require_bank().classes[label] for label in model.labels])
+            arrays |= {f"bank.{name}": each for name, each in contents.require_bank().to_arrays(model.labels).items()}
     return container.write(stream, document, arrays)
 
 
@@ -71,6 +70,8 @@ def read_model(path: PathLike, *, bank: bool = True) -> Opened:
         raise ModelFileError(f"{path} is a part, not a model. Make a model from parts with `{learn}`.")
     if document.get("kind") not in KINDS:
         raise ModelFileError(f"{path} is a model of the kind {document.get('kind')!r}. Upgrade classrep to open it.")
+    if _task(document) not in BANKS:
+        raise ModelFileError(f"{path} is a model for the task {_task(document)!r}. Upgrade classrep to open it.")
     try:
         if document["format_version"] == 1:
             document = from_version_1(document, arrays)
@@ -79,38 +80,33 @@ def read_model(path: PathLike, *, bank: bool = True) -> Opened:
         raise container.damaged(path, f"its parts don't fit together ({error})") from error
 
 
+def stored_task(path: PathLike) -> str:
+    """Give a model's task from its header alone."""
+    return _task(container.stored_document(path) or container.read(path, lambda _: False)[0])
+
+
+def _task(document: Mapping[str, Any]) -> str:
+    return str(document.get("task", "classify"))
+
+
 def _contents(document: Mapping[str, Any], arrays: Mapping[str, np.ndarray], with_bank: bool) -> Contents:
     graphs = {name: array.tobytes() for name, array in _section(arrays, "graph").items()}
     space, counts = FeatureSpace.from_dict(document["feature_space"], graphs), document["classes"]
-    common = space, document["head"], document["own_labels"]
+    common, bank_type = (space, document["head"], document["own_labels"]), BANKS[_task(document)]
     if not counts:
-        return Editable(*common, Bank(space.width))
-    model = Model(space, counts, rebuild(document["stages"], arrays), rebuild(document["outlook"], arrays))
-    if model.match(np.ones((1, space.width), np.float16)).scores.shape[1] != len(counts):
-        raise ValueError("the heads are for other classes")
+        return Editable(*common, bank_type.empty(space))
+    own = {name: rebuild(document[name], arrays) for name in _own_fields(bank_type.model_type)}
+    model = bank_type.model_type(space, counts, **own)
+    model.check_fits()
     if document["kind"] == "network":
         return Trained(*common, model)
     if not with_bank:
         return ReadOnly(*common, model)
-    return Editable(*common, _bank(counts, _section(arrays, "bank"), space.width), [model])
+    return Editable(*common, bank_type.from_arrays(counts, _section(arrays, "bank"), space), [model])
 
 
-def _bank_arrays(classes: list[Representative]) -> dict[str, Pieces]:
-    arrays: dict[str, Pieces] = {
-        f"bank.{name}": [getattr(each, name) for each in classes] for name in ("ids", *_SAMPLE_ARRAYS)
-    }
-    arrays["bank.totals"] = [each.total[None] for each in classes]
-    arrays["bank.sample_counts"] = np.array([len(each.sample) for each in classes], np.int64)
-    return arrays
-
-
-def _bank(counts: Mapping[str, int], arrays: Mapping[str, np.ndarray], width: int) -> Bank:
-    if arrays["totals"].shape[1] != width or sum(counts.values()) != len(arrays["ids"]):
-        raise ValueError("the representatives are for other features or other images")
-    ids = np.split(arrays["ids"], np.cumsum(list(counts.values()))[:-1])
-    edges = np.cumsum(arrays["sample_counts"])[:-1]
-    samples = (np.split(arrays[name], edges) for name in _SAMPLE_ARRAYS)
-    return Bank(width, dict(zip(counts, map(Representative, arrays["totals"], ids, *samples), strict=True)))
+def _own_fields(model_type: type[BaseModel]) -> list[str]:
+    return [each.name for each in fields(model_type)[len(fields(BaseModel)) :]]
 
 
 def _section(arrays: Mapping[str, np.ndarray], name: str) -> dict[str, np.ndarray]:

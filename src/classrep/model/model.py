@@ -1,46 +1,40 @@
-"""Model: a fitted model as an immutable value. It turns features into answers, taking no more looks than it needs."""
+"""Model: a fitted classifier. It turns features into answers, taking no more looks than it needs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from classrep.features.pooling import pooled
-from classrep.features.space import FeatureSpace
+from classrep.accounts import Account
 from classrep.model.algebra import top_classes
-from classrep.model.answers import Candidate, Prediction, Question
-from classrep.model.bank import require_classes
+from classrep.model.answers import UNCALIBRATED, Candidate, Prediction, Question
+from classrep.model.base import BaseModel, GraphLooks, Output, TakeLook
+from classrep.model.class_names import require_classes
 from classrep.model.heads.base import Head, Match
 from classrep.model.outlook import Outlook
+from classrep.model.outlook_account import outlook_account
 from classrep.model.stage import Calibration, Stage, stacked
 from classrep.threads import serial_blas
 
 if TYPE_CHECKING:
     from classrep.features.builder import Builder
 
-# From a look and some of a batch's rows to their pooled fp32 features.
-TakeLook: TypeAlias = Callable[[int, np.ndarray], np.ndarray]
 # In a ranking, an image of this familiarity is as likely to be a stranger as not.
 DOUBTFUL_FAMILIARITY = 0.02
-BATCH = 256
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    """`counts` gives each class's name and number of images, in the order of the heads' columns."""
+class Model(BaseModel):
+    """The heads' columns are in the order of `counts`."""
 
-    space: FeatureSpace
-    counts: Mapping[str, int]
     stages: tuple[Stage, ...]
     outlook: Outlook | None
 
-    @cached_property
-    def labels(self) -> tuple[str, ...]:
-        return tuple(self.counts)
+    task = "classify"
+    answer_type = Prediction
 
     @property
     def heads(self) -> list[Head]:
@@ -51,8 +45,20 @@ class Model:
         """The last stage's, which is the one that calls images unknown."""
         return self.stages[-1].calibration
 
-    def renamed(self, old: str, new: str) -> Model:
-        return replace(self, counts={new if label == old else label: count for label, count in self.counts.items()})
+    @property
+    def lack(self) -> str | None:
+        return UNCALIBRATED if self.calibration is None else None
+
+    @property
+    def parameters(self) -> int:
+        return sum(head.parameters for head in self.heads)
+
+    def check_fits(self) -> None:
+        if self.match(np.ones((1, self.space.width), np.float16)).scores.shape[1] != len(self.counts):
+            raise ValueError("the heads are for other classes")
+
+    def check(self, question: Question) -> None:
+        self.columns(question.classes)
 
     def columns(self, classes: Collection[str] | None) -> np.ndarray:
         if classes is None:
@@ -60,13 +66,8 @@ class Model:
         require_classes(classes, self.labels)
         return np.array([index for index, label in enumerate(self.labels) if label in classes])
 
-    def predict(self, features: np.ndarray, question: Question) -> list[Prediction]:
-        """Answer for (n, width) features that hold every look, stored or pooled, just as their images would be."""
-        batches = (features[start : start + BATCH] for start in range(0, len(features), BATCH))
-        return [each for batch in batches for each in self.answer(self._looks_in(batch), len(batch), question)]
-
     def match(self, features: np.ndarray) -> Match:
-        """Give the last stage's match for such features."""
+        """Give the last stage's match for (n, width) features that hold every look, stored or pooled."""
         take, rows = self._looks_in(features), np.arange(len(features))
         with serial_blas():
             matches = [stacked(stage.heads, take(stage.look, rows)) for stage in self.stages]
@@ -99,13 +100,11 @@ class Model:
                     yield rows[stops], stage, Match(match.scores[stops], match.likeness[stops])
                     rows, matches = rows[~stops], matches[:, ~stops]
 
-    def add_answer(self, op: Builder, take: Callable[[int], str], pass_rate: float) -> Sequence[str]:
-        """Do as `answer` does in ONNX, for one image and a calibrated model. Gives `probabilities` and `unknown`."""
-
+    def add_outputs(self, op: Builder, looks: GraphLooks, pass_rate: float) -> dict[str, Output]:
         def from_stage(place: int, earlier: list[tuple[str, str]]) -> Sequence[str]:
             stage = self.stages[place]
             assert stage.calibration is not None
-            features, familiarity = take(stage.look), stage.calibration.familiarity
+            features, familiarity = looks.take(stage.look), stage.calibration.familiarity
             matches = earlier + [head.add_match(op, features) for head in stage.heads]
             scores, likeness = stage.add_total(op, matches)
             probabilities = op("Reshape", op("Softmax", op("Mul", scores, stage.calibration.softmax.sharpness)), [-1])
@@ -117,7 +116,11 @@ class Model:
             stops = stage.add_stops(op, op("ReduceMax", probabilities), typicality, pass_rate)
             return op.choose(stops, [probabilities, op("Not", stops)], lambda: from_stage(place + 1, matches))
 
-        return from_stage(0, [])
+        probabilities, unknown = from_stage(0, [])
+        return {
+            "probabilities": Output(probabilities, np.float32, [len(self.labels)]),
+            "unknown": Output(unknown, bool, [1]),
+        }
 
     def summary(self) -> dict[str, Any]:
         """Give what the heads and the held-out folds say."""
@@ -126,11 +129,8 @@ class Model:
             return own | {"calibrated": False, "expected_accuracy": None}
         return own | {"calibrated": True} | self.outlook.summary(self.labels)
 
-    def _looks_in(self, features: np.ndarray) -> TakeLook:
-        space = self.space
-        if features.shape[1] == space.width:
-            return lambda look, rows: pooled(features[rows, space.columns[look]], space.taps_of(look))
-        return lambda look, rows: features[rows, space.pooled_columns[look]].astype(np.float32)
+    def account(self, *, by_class: bool) -> Account:
+        return outlook_account(self.summary(), self.counts, by_class=by_class)
 
     def _predictions(self, stage: Stage, match: Match, question: Question) -> Iterator[Prediction]:
         columns = self.columns(question.classes)

@@ -1,4 +1,4 @@
-"""Turn a model's stages into JSON and named arrays, and back. Only the listed dataclasses are ever built."""
+"""Turn a model's fields into JSON and named arrays, and back. Only the listed dataclasses are ever built."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from classrep.model import heads
+from classrep.model.bank import Bank
+from classrep.model.base import BaseBank
 from classrep.model.container import Pieces
 from classrep.model.familiarity import Familiarity
 from classrep.model.outlook import Outlook
@@ -24,6 +26,7 @@ TYPES: dict[str, type] = heads.STORED_TYPES | {
     "familiarity": Familiarity,
     "outlook": Outlook,
 }
+BANKS: dict[str, type[BaseBank]] = {bank.model_type.task: bank for bank in [Bank]}
 _NAMES = {kind: name for name, kind in TYPES.items()}
 
 

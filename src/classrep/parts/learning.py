@@ -24,6 +24,7 @@ from classrep.images.reading import Reading
 from classrep.images.settling import settle
 from classrep.model.answers import OwnLabel
 from classrep.model.heads.trained import TrainedHead
+from classrep.model.model import Model
 from classrep.parts.composition import Base, Watcher, check_mode, compose
 from classrep.parts.extraction import Recipe, extract_parts
 from classrep.parts.finding import NEURONS, find_parts
@@ -147,7 +148,7 @@ def _check_order(base: Base, items: Sequence[Item], settings: Settings) -> None:
 
 
 def base_of(model: Classifier) -> Base:
-    head = TrainedHead.among(model.fitted.heads)
+    head = TrainedHead.among(model.fitted_as(Model).heads)
     if head is None:
         raise ClassrepError("This model is made of representatives, so it needs no parts. Use `add`.")
     space = model.space

@@ -6,9 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel, Field, create_model
 
-from classrep.model.answers import ANSWER_FIELDS, EXTRA_FIELDS
+from classrep.model.answers import EXTRA_FIELDS, Prediction
 
-_ANSWER: dict[str, Any] = {field.name: (field.kind, Field(description=field.meaning)) for field in ANSWER_FIELDS}
+_ANSWER: dict[str, Any] = {
+    field.name: (field.kind, Field(description=field.meaning)) for field in Prediction.answer_fields()
+}
 # An upload is one whole image, so this is the only extra field that its row can have.
 _ANSWER["taken"] = EXTRA_FIELDS["taken"].kind, Field(None, description=EXTRA_FIELDS["taken"].meaning)
 PredictionRow = create_model("PredictionRow", path=(str, Field(description="The upload's file name.")), **_ANSWER)

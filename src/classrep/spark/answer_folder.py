@@ -21,7 +21,7 @@ def check_answer_folder(output: str, *, force: bool) -> None:
         raise ClassrepError(f"{output} already exists. Choose another name, or pass {option('force')} to replace it.")
     tables = _tables(folder)
     others = [path for path in folder.glob("*") if path not in tables and not _is_bookkeeping(path)]
-    if others or not tables or "familiarity" not in read_schema(tables[0]).names:
+    if others or not tables or not {"position", "error"} <= set(read_schema(tables[0]).names):
         raise ClassrepError(f"{output} isn't a folder of earlier answers, so it won't be replaced. Choose another.")
 
 

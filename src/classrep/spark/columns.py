@@ -14,7 +14,7 @@ from classrep.errors import ClassrepError
 from classrep.features.pooling import pooled
 from classrep.features.presets import BackboneChoice
 from classrep.features.settings import Settings
-from classrep.model.answers import ANSWER_FIELDS, EXTRA_FIELDS
+from classrep.model.answers import EXTRA_FIELDS
 from classrep.model.familiarity import DEFAULT_PASS_RATE
 from classrep.spark.delivery import deliver
 from classrep.spark.fitting import signed
@@ -36,14 +36,13 @@ def add_predictions(
     pass_rate: float = DEFAULT_PASS_RATE,
     classes: Collection[object] | None = None,
 ) -> DataFrame:
-    """Add `prediction`, `confidence`, `unknown`, `familiarity`, `top`, `taken` and `error`, which a bad row has."""
+    """Add a column for each field of the answer, with `label` as `prediction`; `taken`; and `error`, for a bad row."""
     source, question = Input.of(frame, input_col, box_col), model.question(top, pass_rate, classes)
     require_space_id(source.space_id, model.space)
     is_features = source.is_features
     delivery = deliver(frame.sparkSession, model, backbones=not is_features, heads=True)
-    kinds = {field.name: _spark_type(field.kind) for field in (*ANSWER_FIELDS, EXTRA_FIELDS["taken"])} | {
-        "error": "string"
-    }
+    fields = [*model.fitted.answer_type.answer_fields(), EXTRA_FIELDS["taken"]]
+    kinds = {field.name: _spark_type(field.kind) for field in fields} | {"error": "string"}
 
     def rows(values: pd.Series, boxes: pd.Series) -> Iterator[tuple[Any, ...]]:
         predictor, embedder = delivery.predictor(question), delivery.embedder()
@@ -92,6 +91,8 @@ def _spark_type(kind: Any) -> str:
         return _spark_type(next(each for each in get_args(kind) if each is not NoneType))
     if get_origin(kind) is tuple:
         return f"array<{_spark_type(get_args(kind)[0])}>"
+    if get_origin(kind) is dict:
+        return f"map<{', '.join(map(_spark_type, get_args(kind)))}>"
     if is_dataclass(kind):
         return f"struct<{', '.join(f'{name}: {_spark_type(own)}' for name, own in get_type_hints(kind).items())}>"
     return _PLAIN_TYPES[kind]

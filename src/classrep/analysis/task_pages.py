@@ -1,0 +1,11 @@
+"""Which page shows each task's evaluation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from classrep.analysis.pages import evaluation_page
+from classrep.analysis.recognition import Assessment
+from classrep.classifier import Classifier
+
+EVALUATION_PAGES: dict[str, Callable[[Assessment, Classifier, str], str]] = {"classify": evaluation_page}
