@@ -85,7 +85,8 @@ def test_tune_prints_a_command_that_builds_its_choice(cli, shapes, tmp_path):
 
 
 def test_pages_open_in_a_browser_and_names_stay_text(model, shapes, page, tmp_path):
-    from classrep.analysis.pages import evaluation_page, gap_page
+    from classrep.analysis.evaluation_page import evaluation_page
+    from classrep.analysis.gap_page import gap_page
 
     name = "<img src=x onerror=alert(1)> $x^$ & é\x07"
     model.rename("star", name)

@@ -107,7 +107,7 @@ def test_gap_takes_any_images_and_a_model_under_any_name(command, model_file, sh
 
 def test_the_evaluation_page_shows_frames_and_images_in_memory(model, shapes, clip):
     pytest.importorskip("jinja2")
-    from classrep.analysis.pages import evaluation_page
+    from classrep.analysis.evaluation_page import evaluation_page
     from classrep.analysis.recognition import assess
 
     items = [Item(clip, "target"), Item((shapes / "test/star/0.png").read_bytes(), "target")]

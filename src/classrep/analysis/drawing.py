@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
+
+from classrep.analysis.lettering import Font, lettered
+from classrep.analysis.short_names import cut_in_the_middle
+from classrep.errors import ClassrepError
+from classrep.files import PathLike, replacing
 
 TILE, GAP, CAPTION = 256, 12, 42
-COLUMNS = 4
+COLUMNS, LINE = 4, 19
+FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP", ".tif": "TIFF", ".tiff": "TIFF"}
+FORMATS |= {".bmp": "BMP", ".pdf": "PDF"}
 
 
 def heat_over(image: Image.Image, heat: np.ndarray, *, full: float | None = None) -> Image.Image:
@@ -41,12 +49,33 @@ def sheet(rows: Sequence[Sequence[tuple[Image.Image, str]]]) -> Image.Image:
     lines = [row[start : start + COLUMNS] for row in rows for start in range(0, len(row), COLUMNS)]
     size = (GAP + max(map(len, lines)) * (TILE + GAP), GAP + len(lines) * (TILE + CAPTION + GAP))
     canvas = Image.new("RGB", size, "white")
-    pen, font = ImageDraw.Draw(canvas), ImageFont.load_default(15)
+    pen = ImageDraw.Draw(canvas)
     for row, line in enumerate(lines):
         for column, (picture, caption) in enumerate(line):
             left, top = GAP + column * (TILE + GAP), GAP + row * (TILE + CAPTION + GAP)
             tile = fitted(picture)
             canvas.paste(tile, (left + (TILE - tile.width) // 2, top + TILE - tile.height))
-            text = "\n".join(part if len(part) <= 34 else part[:33] + "…" for part in caption.split("\n")[:2])
-            pen.multiline_text((left, top + TILE + 4), text, "black", font)
+            for number, words in enumerate(caption.split("\n")[:2]):
+                text, font = lettered(words)
+                pen.text((left, top + TILE + 4 + number * LINE), _within_a_tile(text, font), "black", font)
     return canvas
+
+
+def picture_format(path: PathLike) -> str:
+    """Give the format that a file's ending names. Call it early, to refuse a bad name before any work."""
+    ending = Path(path).suffix.lower()
+    if ending not in FORMATS:
+        raise ClassrepError(f"{path} doesn't end in a kind of picture that can be written. Use {', '.join(FORMATS)}.")
+    return FORMATS[ending]
+
+
+def save_picture(picture: Image.Image, path: PathLike) -> None:
+    """Write a picture in the format that the file's ending names."""
+    kind = picture_format(path)
+    with replacing(path) as stream:
+        picture.save(stream, kind, **({"quality": 92} if kind in ("JPEG", "WEBP") else {}))
+
+
+def _within_a_tile(text: str, font: Font) -> str:
+    cuts = (cut_in_the_middle(text, length) for length in range(min(len(text), TILE), 0, -1))
+    return next((cut for cut in cuts if font.getlength(cut) <= TILE), "")

@@ -14,7 +14,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from classrep.model.evaluation import Evaluation
 
@@ -30,6 +30,13 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
+
+
+def percent_tick(rate: float, _position: int | None = None) -> str:
+    """Label a tick with all its digits, so that 2.5% isn't shown as 2%."""
+    return f"{round(100 * rate, 6) + 0.0:g}%"
+
+
 P = ParamSpec("P")
 
 
@@ -81,7 +88,7 @@ def histograms(
     series: Mapping[str, np.ndarray], label: str, of: str, *, percent: bool = False, line: float | None = None
 ) -> Axes:
     """Overlay distributions, each as shares of its own total."""
-    axes = _axes()
+    axes = new_axes()
     everything = np.concatenate(list(series.values()))
     bins = np.linspace(0, 1, 21) if percent else np.linspace(min(0, everything.min()), max(1, everything.max()), 51)
     for (name, values), colour in zip(series.items(), COLOURS, strict=False):
@@ -89,9 +96,9 @@ def histograms(
     if line is not None and np.isfinite(line):
         axes.axvline(line, color="black", linestyle="--", linewidth=1, label="unknown below")
     axes.set(xlabel=label, ylabel=f"Share of {of}")
-    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.yaxis.set_major_formatter(percent_tick)
     if percent:
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_formatter(percent_tick)
     if len(series) > 1:
         axes.legend()
     return axes
@@ -99,18 +106,18 @@ def histograms(
 
 @plot
 def accuracy_against_similarity(series: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Axes:
-    axes = _axes()
+    axes = new_axes()
     for (name, (x, y)), colour in zip(series.items(), COLOURS, strict=False):
         axes.scatter(x[:MAX_POINTS], y[:MAX_POINTS], s=14, alpha=0.6, color=colour, label=name)
     axes.set(xlabel="Group cosine similarity of a class", ylabel="Its expected accuracy")
-    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.yaxis.set_major_formatter(percent_tick)
     axes.legend()
     return axes
 
 
 @plot
 def learning_curve(curve: Mapping[int, Evaluation]) -> Axes:
-    axes = _axes()
+    axes = new_axes()
     axes.plot(
         list(curve), np.array([result.top1 for result in curve.values()], float), "o-", color=COLOURS[0], label="top-1"
     )
@@ -119,7 +126,7 @@ def learning_curve(curve: Mapping[int, Evaluation]) -> Axes:
     )
     axes.set(xlabel="Images a class", ylabel="Accuracy")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.yaxis.set_major_formatter(percent_tick)
     axes.legend()
     return axes
 
@@ -146,7 +153,7 @@ def class_map(series: Mapping[str, tuple[Sequence[str], np.ndarray]]) -> Axes:
     return axes
 
 
-def _axes() -> Axes:
+def new_axes() -> Axes:
     return Figure((4.8, 3)).subplots()
 
 

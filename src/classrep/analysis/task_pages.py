@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from classrep.analysis.pages import evaluation_page
+from classrep.analysis.evaluation_page import evaluation_page
 from classrep.analysis.recognition import Assessment
 from classrep.classifier import Classifier
 

@@ -87,7 +87,7 @@ def gap(
     else:
         result = domain_gap(Classifier.load(source_file), Classifier.load(target))
     if html:
-        from classrep.analysis.pages import gap_page
+        from classrep.analysis.gap_page import gap_page
 
         write_page(html, gap_page(result, f"From {source_file.name} to {target}"))
     if as_json:

@@ -57,7 +57,7 @@ def audit(
     if manifest:
         write_manifest(result.corrected(), manifest)
     if html:
-        from classrep.analysis.pages import audit_page
+        from classrep.analysis.audit_page import audit_page
 
         write_page(html, audit_page(result, f"Audit of {data}"))
     if as_json:
