@@ -64,7 +64,7 @@ class Relations(NamedTuple):
             return given
         distances = _distances(representative.sample, space)
         named = np.where(representative.sample_groups >= FIRST_NAMED_GROUP, representative.sample_groups, NO_GROUP)
-        sets = _copy_sets(distances, named[:, None] == named, elsewhere, slack)
+        sets = copy_sets(distances, named[:, None] == named, elsewhere, slack)
         _, first, sets, sizes = np.unique(sets, return_index=True, return_inverse=True, return_counts=True)
         # Each set takes its lowest unit, so the boxes of a burst's photos all end in the group of one photo.
         units = given.units[first]
@@ -94,14 +94,18 @@ def find_relations(classes: Sequence[Representative], space: FeatureSpace, threa
     return relations
 
 
-def _distances(sample: np.ndarray, space: FeatureSpace) -> np.ndarray:
-    """Each block is weighed as its scores are, so that blocks which hardly vary don't make all images seem close."""
+def column_scales(space: FeatureSpace) -> np.ndarray:
+    """Weigh each block as its scores are, so that blocks which hardly vary don't make all images seem close."""
     scales = np.array([tap.weight**0.5 / (tap.length or 1) for tap in space.taps], np.float32)
-    vectors = unit_rows(sample * np.repeat(scales, [tap.width for tap in space.taps]))
+    return np.repeat(scales, [tap.width for tap in space.taps])
+
+
+def _distances(sample: np.ndarray, space: FeatureSpace) -> np.ndarray:
+    vectors = unit_rows(sample * column_scales(space))
     return np.asarray((1 - vectors @ vectors.T).clip(min=0))
 
 
-def _copy_sets(distances: np.ndarray, may_join: np.ndarray, elsewhere: float, slack: float) -> np.ndarray:
+def copy_sets(distances: np.ndarray, may_join: np.ndarray, elsewhere: float, slack: float) -> np.ndarray:
     """Number the sets of near-copies. Average linkage, unlike single linkage, doesn't chain through a large class."""
     pairs = np.triu_indices(len(distances), 1)
     apart = np.where(may_join, distances, len(distances))[pairs]

@@ -1,0 +1,71 @@
+"""Cover: a bounded number of cells that hold all of a pile, so that no step compares every image with every other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from classrep.model.related import copy_sets
+
+MAX_CELLS = 2000
+ROUNDS = 10
+# A map's distances are wider than those of features, which are never centred, so the limits on copies are too.
+COPY_SLACK = 0.9
+# Where sets can't be worked out, images that are this alike are near-copies.
+COPY_LIKENESS = 0.9
+BATCH_VALUES = 2**21
+
+
+@dataclass(frozen=True, eq=False)
+class Cover:
+    """Each array has an entry for each image. In a pile of up to MAX_CELLS, every image is a cell's centre."""
+
+    cells: np.ndarray  # the nearest centre
+    closeness: np.ndarray  # its likeness to that centre
+    joined_cells: np.ndarray  # the same for cells whose centres are near-copies
+    copies: np.ndarray  # the same for near-copies
+
+    @classmethod
+    def of(cls, vectors: np.ndarray) -> Cover:
+        centres, cells, closeness = _cells(vectors)
+        sets = np.arange(len(centres))
+        if len(centres) > 2:
+            distances = (1 - vectors[centres] @ vectors[centres].T).clip(min=0)
+            sets = copy_sets(distances, np.array(True), 0.0, COPY_SLACK)
+        own_sets = sets.max(initial=0) + 1 + np.arange(len(vectors))
+        return cls(cells, closeness, sets[cells], np.where(closeness >= COPY_LIKENESS, sets[cells], own_sets))
+
+
+def nearest(vectors: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the place of each vector's likest among the others, and that likeness. With no others, both are -1."""
+    places, likeness = np.full(len(vectors), -1), np.full(len(vectors), -1, np.float32)
+    step = max(1, BATCH_VALUES // max(len(others), 1))
+    for start in range(0, len(vectors) if len(others) else 0, step):
+        products = vectors[start : start + step] @ others.T
+        places[start : start + step] = best = products.argmax(axis=1)
+        likeness[start : start + step] = products[np.arange(len(best)), best]
+    return places, likeness
+
+
+def _cells(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Draw centres in rounds, by their distance from the earlier ones, as k-means|| does.
+
+    A quarter of each round is simply the furthest images, so that no rare kind is left to chance.
+    """
+    count, rng = len(vectors), np.random.default_rng(0)
+    if count <= MAX_CELLS:
+        return np.arange(count), np.arange(count), np.ones(count, np.float32)
+    centres, cells, closeness = np.zeros(0, np.intp), np.zeros(count, np.intp), np.full(count, -1, np.float32)
+    size = MAX_CELLS // ROUNDS
+    for _ in range(ROUNDS):
+        # The highest of these are a draw without replacement, in proportion to the squared distance.
+        urgency = (1 - closeness) ** 2 / rng.exponential(size=count)
+        if len(centres):
+            urgency[np.argpartition(closeness, size // 4)[: size // 4]] = np.inf
+        urgency[centres] = -1
+        drawn = np.argpartition(-urgency, size)[:size]
+        places, likeness = nearest(vectors, vectors[drawn])
+        cells = np.where(likeness > closeness, len(centres) + places, cells)
+        centres, closeness = np.concatenate([centres, drawn]), np.maximum(closeness, likeness)
+    return centres, cells, closeness
