@@ -7,9 +7,6 @@ from __future__ import annotations
 
 import argparse
 import io
-import itertools
-import sys
-import tempfile
 import warnings
 from pathlib import Path
 
@@ -18,12 +15,14 @@ import pillow_heif
 import tifffile
 from peers import unit
 from PIL import Image, ImageCms
-from support import Features, features_of, flip, generated, report, whole_process
+from support import Features, features_of, flip, report
 
 import classrep
 from classrep import Item
 from classrep.analysis.duplicates import copy_sets
-from classrep.analysis.label_check import check_labels, fold_units
+from classrep.analysis.label_check import check_labels
+from classrep.analysis.sketches import sketches_of
+from classrep.images.reading import Reading
 from classrep.sources.find import labelled
 
 SPACE = classrep.feature_space()
@@ -49,30 +48,33 @@ def wrong_labels(data: Features, classes: int, share: float, seed: int) -> dict[
     labels = flip(truth, share, rng)
     ours = check_labels(features, labels, ids, ids, SPACE, 2)
     if not share:
-        return {"flagged": ours.mislabelled.mean(), "outliers": ours.outliers.mean()}
+        return {"flagged": ours.mislabelled.mean(), "spoiled": ours.sure.mean(), "outliers": ours.outliers.mean()}
     chances = cross_val_predict(
         LogisticRegression(C=90, max_iter=1000), unit(np.float32(features)), labels, method="predict_proba"
     )
     theirs = find_label_issues(labels, chances, n_jobs=1)
-    return rates(ours.mislabelled, labels != truth) | {"cleanlab F1": rates(theirs, labels != truth)["F1"]}
+    return rates(ours.mislabelled, labels != truth) | {
+        "cleanlab F1": rates(theirs, labels != truth)["F1"],
+        "listed": (ours.mislabelled | ours.doubtful | ours.outliers)[labels != truth].mean(),
+        "corrected": (ours.sure & (ours.best == truth))[labels != truth].mean(),
+        "spoiled": ours.sure[labels == truth].mean(),
+    }
 
 
 def copies(folder: Path, seed: int) -> dict[str, float]:
-    """Plant copies at 40 to 150% of the size, as JPEG or WebP of quality 50 to 95, and count pairs."""
-    rng, items = np.random.default_rng(seed), labelled(folder / "train")
-    planted = set()
-    with tempfile.TemporaryDirectory() as scratch:
-        for number, index in enumerate(rng.permutation(len(items))[: len(items) // 10]):
-            image, scale = Image.open(items[index].path).convert("RGB"), rng.uniform(0.4, 1.5)
-            size = [max(24, round(side * scale)) for side in image.size]
-            path = f"{scratch}/{number}.{rng.choice(['jpg', 'webp'])}"
-            image.resize(size, rng.choice([1, 2, 3])).save(path, quality=int(rng.integers(50, 96)))
-            planted.add(frozenset([items[index].path, path]))
-            items.append(Item(path, items[index].label))
-        sets = classrep.audit(items).duplicates
-    found = {frozenset(pair) for own in sets for pair in itertools.combinations([item.path for item in own], 2)}
-    # Copies that the data set already had count against precision.
-    return {"precision": len(found & planted) / len(found), "recall": len(found & planted) / len(planted)}
+    """Plant 100 copies at 40 to 150% of the size, as JPEG or WebP of quality 50 to 95, among all of a set's images."""
+    rng, items = np.random.default_rng(seed), labelled(folder / "train") + labelled(folder / "test")
+    originals, count = rng.permutation(len(items))[:100], len(items)
+    for index in originals:
+        image, scale = Image.open(items[index].path).convert("RGB"), rng.uniform(0.4, 1.5)
+        image = image.resize([max(24, round(side * scale)) for side in image.size], rng.choice([1, 2, 3]))
+        image.save(stream := io.BytesIO(), rng.choice(["JPEG", "WEBP"]), quality=int(rng.integers(50, 96)))
+        items.append(Item(stream.getvalue()))
+    sketches = list(sketches_of(items, Reading(), 1))
+    sets, ids = copy_sets(sketches), {each.id for each in sketches[:count]}
+    # Some of the set's own files that are joined are true copies too.
+    joined = len(ids) - len(set(sets[:count]))
+    return {"found": np.mean(sets[count:] == sets[originals]), "own images joined": joined / count}
 
 
 def saved_forms(image: Image.Image) -> dict[str, tuple[Image.Image, bytes]]:
@@ -122,38 +124,25 @@ def formats(folder: Path) -> None:
     )
 
 
-def at_scale(classes: int, count: int = 100_000) -> None:
-    features, ids = np.empty((count, SPACE.width), np.float16), np.arange(count, dtype=np.uint64)
-    for index, row in enumerate(generated(classes, count // classes, SPACE.width)):
-        features[index] = row.features
-    units = fold_units(copy_sets(ids, features), np.zeros(count, np.uint64))
-    check_labels(features, np.arange(count) // (count // classes), ids, units, SPACE, 2)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path)
-    parser.add_argument("--checks", nargs="+", default=["labels", "copies", "formats", "scale"])
-    parser.add_argument("--child", type=int, help=argparse.SUPPRESS)
+    parser.add_argument("--checks", nargs="+", default=["labels", "few-classes", "copies", "formats"])
     args = parser.parse_args()
-    if args.child:
-        at_scale(args.child)
-        return
     warnings.simplefilter("ignore")
     for folder in args.folders:
         print(folder.name)
         if "labels" in args.checks:
             data = features_of(folder)
             report("10% flipped", 3, lambda seed, d=data: wrong_labels(d, len(d.labels), 0.1, seed))
-            report("10% flipped in 5 classes", 20, lambda seed, d=data: wrong_labels(d, 5, 0.1, seed))
             report("none flipped", 1, lambda seed, d=data: wrong_labels(d, len(d.labels), 0, seed))
+        if "few-classes" in args.checks:
+            data = features_of(folder)
+            report("10% flipped in 5 classes", 20, lambda seed, d=data: wrong_labels(d, 5, 0.1, seed))
         if "copies" in args.checks:
-            report("copies", 1, lambda seed, f=folder: copies(f, seed))
+            report("copies", 1, lambda seed, f=folder: copies(f, seed + 1))
         if "formats" in args.checks:
             formats(folder)
-    for classes in (1000, 4) if "scale" in args.checks else ():
-        time, memory = whole_process([sys.executable, __file__, "--child", classes])
-        print(f"100,000 vectors in {classes} classes: {time:.0f} s, {memory:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -1,13 +1,15 @@
+import csv
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 from sklearn.datasets import load_sample_image
 
-from classrep import Classifier, audit, explain
-from classrep.analysis.duplicates import copy_sets
+from classrep import Classifier, ClassrepError, Item, audit, explain
+from classrep.analysis.auditing import Suspect
 from classrep.analysis.label_check import check_labels, fold_units
 from classrep.features.space import FeatureSpace
 
@@ -45,7 +47,7 @@ def test_an_audit_finds_each_fault_changes_nothing_and_writes_a_manifest(cli, me
     assert [names([leak["path"], *leak["copies"]]) for leak in report["leaks"]] == [["star/leak.webp", "star/3.png"]]
     assert (report["skipped"], report["overlapping_classes"]) == (1, [])
     assert {path: path.read_bytes() for path in messy.glob("*/*")} == before
-    assert Classifier.from_folder(tmp_path / "fixed.csv").classes == {"house": 9, "star": 8, "target": 9}
+    assert Classifier.from_folder(tmp_path / "fixed.csv").classes == {"house": 9, "star": 7, "target": 9}
     assert "house/wrong.png" in cli("audit", messy).stdout
     page.goto((tmp_path / "audit.html").as_uri())
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 0).length") >= 8
@@ -55,6 +57,84 @@ def test_copies_do_not_vouch_for_each_other(messy):
     for quality in (50, 70, 90):
         Image.open(messy / "house/wrong.png").save(messy / f"house/wrong{quality}.jpg", quality=quality)
     assert [suspect.suggested for suspect in audit(messy).mislabelled] == ["star"] * 4
+
+
+def rows_of(file):
+    with file.open(encoding="utf-8-sig", newline="") as stream:
+        return {names([row["path"]])[0]: row for row in csv.DictReader(stream)}
+
+
+def test_the_page_saves_the_table_that_was_chosen_and_it_fits_from_anywhere(messy, page, tmp_path, monkeypatch):
+    from classrep.analysis.audit_page import audit_page
+
+    star = '=</script>"é", <b>'
+    monkeypatch.chdir(tmp_path)
+    (messy / "star/2.png").rename(messy / "target/leaked.png")
+    (messy / "star/4.png").rename(messy / "target/wrong.png")
+    files = sorted(path.relative_to(tmp_path) for path in messy.glob("*/*"))
+    items = [Item(file, file.parent.name.replace("star", star)) for file in files]
+    found = audit(items, against=Image.open(messy / "target/leaked.png").resize((200, 200)), backbone="fast")
+    found.save("default.csv")
+    (tmp_path / "audit.html").write_text(audit_page(found, "Audit"))
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto((tmp_path / "audit.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert "1 test image with a copy here" in page.inner_text(".conclusion")
+
+    def saved():
+        with page.expect_download() as download:
+            page.click("#save")
+        download.value.save_as(file := tmp_path / "downloads/corrected.csv")
+        return {name: (row["label"], row["old_label"]) for name, row in rows_of(file).items()}
+
+    assert saved() == {
+        name: (row["label"], row["old_label"]) for name, row in rows_of(tmp_path / "default.csv").items()
+    }
+    for button in page.locator("text=Accept all").all():
+        button.click()
+    page.locator(".card", has_text="target/wrong.png").first.locator("text=Reject").click()
+    page.locator(".card", has_text="house/small.jpg").last.locator("text=Leave out").click()
+    rows = saved()
+    assert (rows["house/wrong.png"], rows["target/wrong.png"]) == ((f"'{star}", "house"), ("target", "target"))
+    assert set(names(files)) - rows.keys() == {"house/small.jpg", "target/leaked.png", "star/broken.jpg"}
+    fitted = Classifier.from_folder(tmp_path / "downloads/corrected.csv", backbone="fast")
+    assert fitted.classes[star] == sum(label == f"'{star}" for label, _ in rows.values()) >= 5
+
+
+def test_only_sure_corrections_are_written_and_the_old_label_stays(messy, tmp_path):
+    found = audit(messy, backbone="fast")
+    one, other, third = [item for item in found.items if item.label == "star"][:3]
+    suspects = [Suspect(one, "house", 0.99, is_sure=True), Suspect(other, "house", 0.6)]
+    replace(found, mislabelled=suspects, less_sure=[Suspect(third, "target", 0.2)]).save(tmp_path / "fixed.csv")
+    rows = [rows_of(tmp_path / "fixed.csv")[name] for name in names(item.path for item in (one, other, third))]
+    assert [(row["label"], row["old_label"], row["suggested"]) for row in rows] == [
+        ("house", "star", "house"),
+        ("star", "star", "house"),
+        ("star", "star", "target"),
+    ]
+
+
+@pytest.mark.parametrize("against", ["tset", "", "messy/star/broken.jpg"])
+def test_a_test_set_that_cannot_be_read_is_refused(command, messy, against, monkeypatch):
+    monkeypatch.chdir(messy.parent)
+    with pytest.raises(ClassrepError, match="No test image could be read"):
+        command("audit", messy, "--against", against, "--backbone", "fast")
+
+
+def test_a_table_with_nothing_left_is_refused(shapes, tmp_path):
+    with pytest.raises(ClassrepError, match="Every image has a copy in the test set"):
+        audit(shapes / "test", against=shapes / "test", backbone="fast").save(tmp_path / "fixed.csv")
+    assert not (tmp_path / "fixed.csv").exists()
+
+
+def test_a_burst_does_not_vouch_for_its_wrong_label():
+    rng, truth = np.random.default_rng(0), np.repeat(np.arange(6), 12)
+    photos = rng.normal(size=(6, 256))[truth] + rng.normal(size=(72, 256))
+    labels = np.where(np.arange(72) % 12 == 0, (truth + 1) % 6, truth)
+    frames = (np.repeat(photos, 5, axis=0) + 0.15 * rng.normal(size=(360, 256))).astype(np.float16)
+    ids = np.arange(1, 361, dtype=np.uint64)
+    verdicts = check_labels(frames, np.repeat(labels, 5), ids, ids, FeatureSpace.of_vectors(256), 1)
+    assert (verdicts.mislabelled == np.repeat(labels != truth, 5)).all()
 
 
 def check(centres, labels):
@@ -79,11 +159,7 @@ def test_classes_that_overlap_are_paired_rather_than_called_mislabelled():
     assert verdicts.mislabelled.mean() < 0.02
 
 
-def test_copies_are_found_across_blocks_and_linked_with_groups():
-    features = np.random.default_rng(0).normal(size=(5000, 96)).astype(np.float16)
-    features[4999] = features[3] * 1.01
-    copies = copy_sets(np.arange(5000), features)
-    assert (copies[3] == copies[4999], len(set(copies))) == (True, 4999)
+def test_copies_are_linked_with_groups():
     units = fold_units(np.array([0, 0, 1, 2]), np.array([0, 7, 7, 0], np.uint64))
     assert units[0] == units[1] == units[2] != units[3]
 

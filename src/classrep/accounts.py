@@ -20,6 +20,14 @@ class Caution(str):
     """A sentence about something that is amiss, which a terminal prints apart from the results."""
 
 
+class Opening(NamedTuple):
+    """What a report comes to, and what to do about it, for a non-specialist. `tone` is "good", "bad" or empty."""
+
+    conclusion: str
+    next_step: str
+    tone: str = ""
+
+
 Account: TypeAlias = list[str | Table]
 
 

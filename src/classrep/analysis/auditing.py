@@ -9,40 +9,39 @@ from typing import Any
 
 import numpy as np
 
-from classrep.analysis.duplicates import copy_sets, sketch
-from classrep.analysis.label_check import MAX_COPIES, check_labels, fold_units
-from classrep.features.embedded import Skipped, readable
+from classrep.analysis.duplicates import MAX_COPIES, copy_sets
+from classrep.analysis.label_check import check_labels, fold_units
+from classrep.analysis.sketches import Sketch, sketches_of
+from classrep.errors import ClassrepError, ImageError
+from classrep.features.embedded import Skipped, skip
 from classrep.features.embedder import Embedder
 from classrep.features.presets import BackboneChoice, feature_space
 from classrep.features.settings import Settings
+from classrep.files import PathLike
 from classrep.images.item import Item
 from classrep.images.reading import Reading
 from classrep.model.bank import Row
 from classrep.sources.arguments import Images, items_of, labelled_items
-from classrep.threads import ordered_map
+from classrep.sources.manifest import Notes, write_manifest
 
 
 @dataclass(frozen=True)
 class Suspect:
-    """For a wrong label, `score` is the chance that it is wrong; for an outlier, standard deviations."""
+    """For a wrong label, `score` is the chance that it is wrong; for an outlier, standard deviations.
+
+    `is_sure` says that the suggested label is safe to take without a look.
+    """
 
     item: Item
     suggested: str
     score: float
+    is_sure: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         box = {} if self.item.box is None else {"box": list(self.item.box)}
         time = {} if self.item.time is None else {"time": self.item.time}
-        return (
-            {
-                "path": self.item.path,
-                "label": self.item.label,
-                "suggested": self.suggested,
-                "score": self.score,
-            }
-            | box
-            | time
-        )
+        labels = {"path": self.item.path, "label": self.item.label, "suggested": self.suggested}
+        return labels | {"score": self.score, "sure": self.is_sure} | box | time
 
 
 @dataclass(frozen=True)
@@ -63,41 +62,78 @@ class Leak:
 
 @dataclass(frozen=True, eq=False)
 class Audit:
-    """Suspects come worst first. `unjudged` counts images whose class has no other image to judge them by."""
+    """Suspects come worst first. The labels of `less_sure` are more likely right than wrong, but worth a look.
+
+    `unjudged` counts images whose class has no other image to judge them by, and `test_images` those that were searched
+    for leaks. `typical` has an image of each class.
+    """
 
     items: list[Item] = field(repr=False)
     mislabelled: list[Suspect]
+    less_sure: list[Suspect]
     outliers: list[Suspect]
     duplicates: list[list[Item]]
     leaks: list[Leak] | None
+    test_images: int | None
     overlaps: list[Overlap]
     unjudged: int
     skipped: list[Skipped]
+    typical: dict[str, Item] = field(repr=False)
     reading: Reading = field(repr=False)
 
-    def corrected(self) -> list[Item]:
-        """Give the readable images with the suggested labels. Copies that have no group get one."""
-        labels = {id(suspect.item): suspect.suggested for suspect in self.mislabelled}
+    @property
+    def leaked(self) -> list[Item]:
+        """The audited images that have a copy in the test set."""
+        return list(dict.fromkeys(item for leak in self.leaks or () for item in leak.copies))
+
+    def grouped(self) -> list[Item]:
+        """Give `items`, with a shared group for copies that have none, so that they never test each other."""
         sets = (own for own in self.duplicates if len(own) <= MAX_COPIES)
-        groups = {id(item): f"copies {number}" for number, own in enumerate(sets, 1) for item in own}
-        return [
-            replace(item, label=labels.get(id(item), item.label), group=item.group or groups.get(id(item)))
-            for item in self.items
-        ]
+        groups = {item: f"copies {number}" for number, own in enumerate(sets, 1) for item in own}
+        return [replace(item, group=item.group or groups.get(item)) for item in self.items]
+
+    def corrected(self) -> list[Item]:
+        """Give the readable images without the leaked ones, and with only the sure corrections made."""
+        return [new for _, new in self._corrections()]
+
+    def save(self, file: PathLike) -> None:
+        """Write `corrected()` as a manifest, with each image's old label and any suggestion beside its label."""
+        if not (pairs := self._corrections()):
+            raise ClassrepError(
+                "Every image has a copy in the test set, so none is left for the table. Check that the two sets differ."
+            )
+        suggested = {each.item: each.suggested for each in self.mislabelled + self.less_sure}
+        notes = notes_on([(old, suggested.get(old)) for old, _ in pairs])
+        write_manifest((new for _, new in pairs), file, notes)
 
     def to_dict(self) -> dict[str, Any]:
         leaks = [{"path": leak.item.path, "copies": [item.path for item in leak.copies]} for leak in self.leaks or ()]
         return {
             "images": len(self.items),
             "mislabelled": [suspect.to_dict() for suspect in self.mislabelled],
+            "less_sure": [suspect.to_dict() for suspect in self.less_sure],
             "outliers": [suspect.to_dict() for suspect in self.outliers],
             "duplicates": [[item.path for item in own] for own in self.duplicates],
             "leaks": None if self.leaks is None else leaks,
+            "test_images": self.test_images,
             "overlapping_classes": [asdict(overlap) for overlap in self.overlaps],
             "unjudged": self.unjudged,
             "skipped": len(self.skipped),
             "skipped_files": [asdict(each) for each in self.skipped],
         }
+
+    def _corrections(self) -> list[tuple[Item, Item]]:
+        labels, leaked = {each.item: each.suggested for each in self.mislabelled if each.is_sure}, set(self.leaked)
+        pairs = zip(self.items, self.grouped(), strict=True)
+        return [(old, replace(new, label=labels.get(old, old.label))) for old, new in pairs if old not in leaked]
+
+
+def notes_on(suggestions: Sequence[tuple[Item, str | None]]) -> Notes:
+    """Give a corrected table's further columns, from each row's image as it was given and its suggested label."""
+    return {
+        "old_label": [item.label or "" for item, _ in suggestions],
+        "suggested": [label or "" for _, label in suggestions],
+    }
 
 
 def audit(
@@ -114,46 +150,65 @@ def audit(
     settings, skipped = settings or Settings(), list[Skipped]()
     space = feature_space(backbone, size=size, weights=settings.weights)
     space = space.with_choices(white_level=white_level, bands=bands)
-    given, tests = labelled_items(data, None), [] if against is None else list(items_of(against))
+    given = labelled_items(data, None)
     embedder = Embedder(space, settings).settled(given)
-    reading = embedder.space.reading
-    features = np.empty((len(given) + len(tests), embedder.space.width), np.float16)
-    items, ids, groups = list[Item](), list[int](), list[int]()
-    for results in (
-        embedder.labelled(given, skipped),
-        readable(embedder.stream(tests), skipped),
-    ):
-        count = len(items)
-        for result in results:
-            features[len(items)] = result.features
-            items.append(result.item)
-            ids.append(result.id)
-            groups.append(Row.of(result).group)
+    reading, threads = embedder.space.reading, embedder.threads
+    tests = [] if against is None else _test_sketches(against, reading, threads, skipped)
+    features = np.empty((len(given), embedder.space.width), np.float16)
+    items, groups, sketches = list[Item](), list[int](), list[Sketch]()
+    for result in embedder.labelled(given, skipped):
+        features[len(items)] = result.features
+        items.append(result.item)
+        groups.append(Row.of(result).group)
+    for item, sketch in zip(items, sketches_of(items, reading, threads), strict=True):
+        if isinstance(sketch, ImageError):
+            raise ClassrepError(f"{item.path} changed during the audit: {sketch}. Run it again.")
+        sketches.append(sketch)
 
-    content = np.array(ids, np.uint64)
-    sketches = ordered_map(lambda item: sketch(item, reading), items, embedder.threads)
-    copies = copy_sets(content, features, np.array(list(sketches)))
-    names, labels = np.unique([str(item.label) for item in items[:count]], return_inverse=True)
-    units = fold_units(np.unique(copies[:count], return_inverse=True)[1], np.array(groups[:count], np.uint64))
-    verdicts = check_labels(features, labels, content[:count], units, embedder.space, embedder.threads)
+    copies, test_copies = np.split(copy_sets(sketches + [sketch for _, sketch in tests]), [len(items)])
+    names, labels = np.unique([str(item.label) for item in items], return_inverse=True)
+    units = fold_units(np.unique(copies, return_inverse=True)[1], np.array(groups, np.uint64))
+    ids = np.array([sketch.id for sketch in sketches], np.uint64)
+    verdicts = check_labels(features, labels, ids, units, embedder.space, threads)
+    sure = verdicts.sure
 
     def suspects(flagged: np.ndarray, scores: np.ndarray) -> list[Suspect]:
-        rows = sorted(np.flatnonzero(flagged), key=lambda row: -scores[row])
-        return [Suspect(items[row], str(names[verdicts.best[row]]), float(scores[row])) for row in rows]
+        rows = sorted(np.flatnonzero(flagged), key=lambda row: (not sure[row], -scores[row]))
+        return [Suspect(items[n], str(names[verdicts.best[n]]), float(scores[n]), bool(sure[n])) for n in rows]
 
-    sets = _sets(items[:count], copies[:count])
-    tested = zip(items[count:], copies[count:].tolist(), strict=True)
+    sets = _sets(items, copies)
+    leaks = [Leak(item, sets[n]) for (item, _), n in zip(tests, test_copies.tolist(), strict=True) if n in sets]
+    least_typical_first = np.lexsort((-verdicts.strange, verdicts.best == labels))
     return Audit(
-        items=items[:count],
+        items=items,
         mislabelled=suspects(verdicts.mislabelled, verdicts.wrong),
+        less_sure=suspects(verdicts.doubtful, verdicts.wrong),
         outliers=suspects(verdicts.outliers, verdicts.strange),
         duplicates=sorted((own for own in sets.values() if own[1:]), key=lambda own: -len({i.label for i in own})),
-        leaks=None if against is None else [Leak(item, sets[number]) for item, number in tested if number in sets],
+        leaks=None if against is None else leaks,
+        test_images=None if against is None else len(tests),
         overlaps=[Overlap((str(names[one]), str(names[other])), share) for one, other, share in verdicts.overlaps],
         unjudged=int((verdicts.best < 0).sum()),
         skipped=skipped,
+        typical={str(items[row].label): items[row] for row in least_typical_first},
         reading=reading,
     )
+
+
+def _test_sketches(
+    against: Images, reading: Reading, threads: int, skipped: list[Skipped]
+) -> list[tuple[Item, Sketch]]:
+    """A test set of which nothing can be read is refused, since finding no leak in it would mean nothing."""
+    items = list(items_of(against))
+    pairs = list(zip(items, sketches_of(items, reading, threads), strict=True))
+    readable = [(item, sketch) for item, sketch in pairs if isinstance(sketch, Sketch)]
+    if not readable:
+        cause = f" ({pairs[0][0].path or 'the first'}: {pairs[0][1]})" if pairs else ""
+        raise ClassrepError(f"No test image could be read{cause}, so leaks can't be looked for. Check the path.")
+    for item, sketch in pairs:
+        if isinstance(sketch, ImageError):
+            skip(item.path, str(sketch), skipped)
+    return readable
 
 
 def _sets(items: Sequence[Item], numbers: np.ndarray) -> dict[int, list[Item]]:

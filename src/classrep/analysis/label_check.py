@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from classrep.analysis.duplicates import MAX_COPIES
 from classrep.features.space import FeatureSpace
 from classrep.model.derive import Study
 from classrep.model.heads import block_means
 from classrep.model.held_out import is_right
 from classrep.model.policy import fit_trial
+from classrep.model.related import find_relations
 from classrep.model.representative import NO_GROUP, Representative
 from classrep.model.table import SampleTable
 from classrep.model.weighing import label_likelihoods
@@ -23,8 +26,12 @@ from classrep.threads import serial_blas
 OUTLIER_DEVIATIONS = 3.5
 # Two classes overlap if this share of their images, and at least three, are taken for the other.
 OVERLAP, MIN_CONFUSED = 0.15, 3
-# More copies than this are a fixed scene, whose frames may well differ in what is labelled.
-MAX_COPIES = 20
+# A label is in doubt, and then likely to be wrong, from these chances on.
+DOUBTFUL, LIKELY = 0.1, 0.5
+# A correction is sure if the suggested class has this chance of being the right one.
+SURE = 0.9
+# Near-copies are sought among so many images of a class at a time, since that takes every pair of them.
+MAX_RELATED = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +40,7 @@ class Verdicts:
 
     best: np.ndarray  # the class that the other images point to
     wrong: np.ndarray  # the chance that the label is wrong
+    best_chance: np.ndarray  # the chance that the label is wrong and `best` is right
     strange: np.ndarray  # how far the likeness is under the usual, in standard deviations
     overlaps: list[tuple[int, int, float]]
 
@@ -43,7 +51,15 @@ class Verdicts:
     @property
     def mislabelled(self) -> np.ndarray:
         """An outlier is left out: no class would be its right label."""
-        return (self.wrong > 0.5) & ~self.outliers
+        return (self.wrong > LIKELY) & ~self.outliers
+
+    @property
+    def doubtful(self) -> np.ndarray:
+        return (self.wrong > DOUBTFUL) & (self.wrong <= LIKELY) & ~self.outliers
+
+    @property
+    def sure(self) -> np.ndarray:
+        return self.mislabelled & (self.best_chance >= SURE)
 
 
 def fold_units(copies: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -60,25 +76,24 @@ def check_labels(
 ) -> Verdicts:
     """Judge (n, width) fp16 features, whose `labels` number the classes from 0 with no gaps."""
     _, rows, position = np.unique(np.column_stack([labels.astype(np.uint64), ids]), True, True, axis=0)
-    classes = []
-    for own in np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1):
-        # Unlike a model's, these samples keep every image.
-        sample = features[own]
-        total, corrected = sample.sum(axis=0, dtype=np.float64), np.zeros(len(own), np.uint8)
-        classes.append(Representative(total, ids[own], sample, ids[own], units[own], corrected))
-
-    best, wrong, strange = np.full(len(rows), -1), np.zeros(len(rows)), np.zeros(len(rows))
+    edges = np.flatnonzero(np.diff(labels[rows])) + 1
+    # Unlike a model's, these samples keep every image.
+    classes = [_representative(features[own], ids[own]) for own in np.split(rows, edges)]
+    best, (wrong, best_chance, strange) = np.full(len(rows), -1), np.zeros((3, len(rows)))
     with serial_blas():
-        table = SampleTable.of(classes)
+        units = np.split(fold_units(_near_copies(classes, space, threads), units[rows]), edges)
+        table = SampleTable.of([replace(each, sample_groups=own) for each, own in zip(classes, units, strict=True)])
         study = Study.of(table, space, block_means, min(threads, 2), limit=len(rows))
         if (held := study.held) is None:
-            return Verdicts(best[position], wrong[position], strange[position], [])
+            return Verdicts(best[position], wrong[position], best_chance[position], strange[position], [])
         trial = fit_trial(study.candidates, list(range(len(study.candidates.drafts))), held)
     queries, right = study.folds.queries, is_right(trial.match.scores)
     best[queries] = answers = held.classes[np.arange(len(queries)), trial.match.scores.argmax(axis=1)]
     noise = trial.calibration.softmax.label_noise
     kept, slipped = label_likelihoods(trial.probabilities[:, 0], noise, len(classes))
     wrong[queries] = np.where(right, 0, slipped / (kept + slipped).clip(min=1e-300))
+    rivals = trial.probabilities[:, 1:]
+    best_chance[queries] = wrong[queries] * rivals.max(axis=1, initial=0) / rivals.sum(axis=1).clip(min=1e-300)
     strange[queries] = _strangeness(np.where(held.is_present, trial.match.likeness, -np.inf).max(axis=1), answers)
 
     confused = Counter(map(tuple, np.sort(np.column_stack([held.labels, answers])[~right], axis=1).tolist()))
@@ -89,7 +104,25 @@ def check_labels(
         for pair, share in shares.items()
         if share >= OVERLAP and confused[pair] >= MIN_CONFUSED
     ]
-    return Verdicts(best[position], wrong[position], strange[position], sorted(overlaps, key=lambda each: -each[2]))
+    overlaps.sort(key=lambda each: -each[2])
+    return Verdicts(best[position], wrong[position], best_chance[position], strange[position], overlaps)
+
+
+def _representative(sample: np.ndarray, ids: np.ndarray) -> Representative:
+    groups, corrected = np.full(len(ids), NO_GROUP, np.uint64), np.zeros(len(ids), np.uint8)
+    return Representative(sample.sum(axis=0, dtype=np.float64), ids, sample, ids, groups, corrected)
+
+
+def _near_copies(classes: Sequence[Representative], space: FeatureSpace, threads: int) -> np.ndarray:
+    """Number each class's bursts and augmented versions, which would otherwise vouch for a wrong label together."""
+    pieces = [
+        each
+        if len(each.ids) <= MAX_RELATED
+        else _representative(each.sample[start : start + MAX_RELATED], each.ids[start : start + MAX_RELATED])
+        for each in classes
+        for start in range(0, len(each.ids), MAX_RELATED)
+    ]
+    return np.unique(np.concatenate([r.units for r in find_relations(pieces, space, threads)]), return_inverse=True)[1]
 
 
 def _strangeness(likeness: np.ndarray, answers: np.ndarray) -> np.ndarray:

@@ -6,10 +6,13 @@ import base64
 import io
 import re
 import secrets
+from collections.abc import Iterable
+from functools import partial
+from hashlib import sha256
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import escape
+from markupsafe import Markup, escape
 from PIL import Image
 
 from classrep.accounts import Caution, Table, counted, percent, some
@@ -20,18 +23,19 @@ from classrep.images.original import Original
 from classrep.images.reading import Reading
 from classrep.model.answers import CONFIDENCE, FAMILIARITY
 from classrep.sources.labels import readable
+from classrep.threads import ordered_map, thread_count
 
 THUMBNAIL = 160
 MEANINGS = {"confidence": CONFIDENCE, "familiarity": FAMILIARITY}
 
 
-def thumbnail(item: Item, reading: Reading) -> str:
+def thumbnail(item: Item, reading: Reading, side: int = THUMBNAIL) -> str:
     """Give a small JPEG as a data URI, or nothing for an image that is no longer to be had."""
     try:
-        image = Original(item.source, reading).picture(item.box, min_side=THUMBNAIL)
+        image = Original(item.source, reading).picture(item.box, min_side=side)
     except ImageError:
         return ""
-    image.thumbnail((THUMBNAIL, THUMBNAIL))
+    image.thumbnail((side, side))
     return data_uri(image)
 
 
@@ -41,8 +45,18 @@ def data_uri(image: Image.Image) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(stream.getvalue()).decode()
 
 
-def render(template: str, **values: Any) -> str:
-    """Fill a template of `templates/`. Every value is escaped, so users' text stays text."""
+def thumbnails(items: Iterable[Item], reading: Reading, side: int = THUMBNAIL) -> dict[Item, str]:
+    """Make the thumbnails of a page's items on all cores, each once."""
+    distinct = list(dict.fromkeys(items))
+    pictures = ordered_map(partial(thumbnail, reading=reading, side=side), distinct, thread_count())
+    return dict(zip(distinct, pictures, strict=True))
+
+
+def render(template: str, *, script: str | None = None, **values: Any) -> str:
+    """Fill a template of `templates/`. Every value is escaped, so users' text stays text.
+
+    `script` names a JavaScript file there, which is then the only one that the browser will run.
+    """
     loader, paths = PackageLoader("classrep.analysis"), _ShortPaths()
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters |= {"percent": percent, "counted": counted, "some": some, "short_path": paths.mark}
@@ -50,6 +64,8 @@ def render(template: str, **values: Any) -> str:
     environment.filters["thousands"] = "{:,}".format
     environment.tests["table"] = lambda entry: isinstance(entry, Table)
     environment.tests["caution"] = lambda entry: isinstance(entry, Caution)
+    code = loader.get_source(environment, script)[0] if script else ""
+    values |= {"script": Markup(code), "script_hash": base64.b64encode(sha256(code.encode()).digest()).decode()}
     return readable(paths.fill(environment.get_template(template).render(meanings=MEANINGS, **values)))
 
 

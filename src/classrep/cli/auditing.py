@@ -8,10 +8,10 @@ from typing import Annotated
 from typer import Option
 
 from classrep.cli import options as o
-from classrep.cli.findings import print_audit
+from classrep.cli.findings import print_opening
 from classrep.cli.outputs import check_page, refuse_one_name, spare_inputs, write_page
 from classrep.cli.reports import print_skipped
-from classrep.cli.terminal import print_json
+from classrep.cli.terminal import note, print_json, tell
 from classrep.files import check_output
 
 
@@ -19,7 +19,8 @@ def audit(
     data: o.Data,
     against: Annotated[str | None, Option(metavar="PATH", help="A test set to search for leaked copies.")] = None,
     manifest: Annotated[
-        Path | None, Option("--output", "-o", metavar="CSV", help="Write a manifest with the suggested labels.")
+        Path | None,
+        Option("--output", "-o", metavar="CSV", help="Write a table with the sure corrections, less leaked images."),
     ] = None,
     as_json: o.Json = False,
     html: o.Html = None,
@@ -33,17 +34,20 @@ def audit(
 ) -> None:
     """Find wrong labels, outliers, copies and leaks. Your files are never changed."""
     from classrep.analysis import auditing
+    from classrep.analysis.audit_account import audit_account, audit_opening, saved_changes
     from classrep.sources.find import labelled, unlabelled
-    from classrep.sources.manifest import write_manifest
+    from classrep.sources.manifest import require_files
 
     check_page(html, force)
     if manifest:
         check_output(manifest, force=force)
     refuse_one_name(manifest, html)
-    items, tests = labelled(layout.of(data)), list(unlabelled(layout.of(against))) if against else None
+    items, tests = labelled(layout.of(data)), list(unlabelled(layout.of(against))) if against is not None else None
+    if manifest:
+        require_files(items)
     for output in (manifest, html):
         spare_inputs(output, [data, against, layout.image_folder, *(backbone or ())], items + (tests or []))
-    with run.over(items + (tests or [])) as settings:
+    with run.over(items) as settings:
         result = auditing.audit(
             items,
             against=tests,
@@ -54,13 +58,16 @@ def audit(
             settings=settings,
         )
     print_skipped(len(result.skipped))
-    if manifest:
-        write_manifest(result.corrected(), manifest)
     if html:
         from classrep.analysis.audit_page import audit_page
 
         write_page(html, audit_page(result, f"Audit of {data}"))
+    if manifest:
+        result.save(manifest)
+        note(f"Wrote {manifest}. {saved_changes(result)}")
     if as_json:
         print_json(result.to_dict())
     else:
-        print_audit(result.to_dict())
+        tell(audit_account(result))
+        way = f"Open {html}" if html else "Run this with --html FILE, and open that page"
+        print_opening(audit_opening(result, f"{way} to accept or reject each suggestion and save the corrected table."))

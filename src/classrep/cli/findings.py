@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from classrep.accounts import LISTED
@@ -10,11 +10,17 @@ from classrep.cli.predictions import print_predictions
 from classrep.cli.terminal import counted, percent, say, table, tell
 
 if TYPE_CHECKING:
+    from classrep.accounts import Opening
     from classrep.analysis.explanation import Explanation
     from classrep.analysis.recognition import Assessment
     from classrep.analysis.tuning import Tuning
 
-AUDIT_ROWS = 20
+
+def print_opening(opening: Opening) -> None:
+    """A terminal shows the end of its output, so what a page opens with comes last here."""
+    say()
+    say(opening.conclusion)
+    say(f"Next: {opening.next_step}")
 
 
 def print_assessment(assessment: Assessment) -> None:
@@ -28,34 +34,6 @@ def print_assessment(assessment: Assessment) -> None:
         say()
         rows = ([name, *map(percent, (each.top1, each.top2, each.top5))] for name, each in results.items())
         table(["", "top-1", "top-2", "top-5"], rows)
-
-
-def print_audit(audit: Mapping[str, Any]) -> None:
-    def suspects(kind: str, score: Callable[[float], str]) -> list[list[str]]:
-        return [[row["path"], row["label"], row["suggested"], score(row["score"])] for row in audit[kind]]
-
-    copies = [[f"{', '.join(paths[:4])}{', ...' * (len(paths) > 4)}", len(paths)] for paths in audit["duplicates"]]
-    sections: dict[str, tuple[list[str], list[Any]]] = {
-        "Likely mislabelled": (["image", "label", "suggested", "chance"], suspects("mislabelled", percent)),
-        "Outliers": (["image", "label", "closest", "deviations"], suspects("outliers", "{:.1f}".format)),
-        "Sets of copies": (["images", "count"], copies),
-        "Pairs of classes that overlap": (
-            ["class", "class", "confused"],
-            [[*pair["classes"], percent(pair["share"])] for pair in audit["overlapping_classes"]],
-        ),
-    }
-    if audit["leaks"] is not None:
-        leaks = [[leak["path"], leak["copies"][0], len(leak["copies"])] for leak in audit["leaks"]]
-        sections["Test images with a copy here"] = (["test image", "copy", "copies"], leaks)
-    say(f"Audited {counted(audit['images'], 'image')}.")
-    if audit["unjudged"]:
-        say(f"Labels not judged, for lack of other images of their class: {audit['unjudged']:,}.")
-    for title, (header, rows) in sections.items():
-        say()
-        more = f". The first {AUDIT_ROWS} follow; --json lists all." if len(rows) > AUDIT_ROWS else ""
-        say(f"{title}: {len(rows):,}{more}")
-        if rows:
-            table(header, rows[:AUDIT_ROWS], left=len(header) - 1)
 
 
 def print_explanation(explanation: Explanation) -> None:
