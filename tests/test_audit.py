@@ -170,7 +170,7 @@ def test_the_heat_lies_on_the_object_and_examples_are_found_by_content(model, sh
     moved = shutil.copytree(shapes / "train", tmp_path / "elsewhere")
     result = explain(model, scene, data=moved)
     assert result.prediction.label == "star"
-    assert result.heats[0][28:, 28:].sum() > 0.5 * result.heats[0].sum()
+    assert result.heats[0].values[28:, 28:].sum() > 0.5 * result.heats[0].values.sum()
     assert [example.label for example in result.examples] == ["star"] * 3 + [result.prediction.top[1].label]
     assert all(example.item.path.startswith(str(moved / example.label)) for example in result.examples)
     assert result.picture().width > 1000
