@@ -10,6 +10,8 @@ from .features.settings import Settings as Settings
 from .image_estimators import ImageClassifier as ImageClassifier
 from .image_estimators import ImageFeatures as ImageFeatures
 from .images.item import Item as Item
+from .labelling.sorting import sort as sort
+from .labelling.suggesting import suggest as suggest
 from .model.answers import Prediction as Prediction
 from .sources.data import Data as Data
 from .tour import demo as demo

@@ -14,7 +14,8 @@ from PIL import Image
 
 from classrep import ClassrepError, Item, Prediction
 from classrep.labelling.ledger import LEDGER_FILE
-from classrep.labelling.sorting import listed, sort_into_folders
+from classrep.labelling.listing import list_pile
+from classrep.labelling.sorting import sort_into_folders
 from classrep.labelling.verdict import Verdict, verdict_of, verdicts
 from classrep.sources.find import labelled
 from classrep.sources.names import class_of
@@ -164,7 +165,7 @@ def test_the_copies_themselves_can_be_sorted_again_once_the_card_is_wiped(link):
     sort({photo("card/1.png", 1): UNSURE, photo("card/2.png", 2): CAT})
     shutil.rmtree("card")
     photo("out/cat/mine.png", 3)
-    sort({item.path: DOG for item in listed("out", "out")}, link=link)
+    sort({item.path: DOG for item in list_pile("out", "out")}, link=link)
     assert shades() == {"dog/1.png": 1, "dog/2.png": 2, "cat/mine.png": 3}
 
 
@@ -172,15 +173,15 @@ def test_an_output_inside_the_pile_or_around_it_is_not_sorted_again():
     paths = [photo("pile/a.png", 1), photo("pile/z.png", 2)]
     photo("pile/sorted/mine.png", 3)
     for answer in (CAT, DOG):
-        assert [item.path for item in listed("pile", "pile/sorted")] == paths
+        assert [item.path for item in list_pile("pile", "pile/sorted")] == paths
         sort(dict.fromkeys(paths, answer), "pile/sorted")
     assert shades("pile/sorted") == {"dog/a.png": 1, "dog/z.png": 2, "mine.png": 3}
-    assert [item.path for item in listed("pile")] == paths
-    assert [item.path for item in listed(sorted(map(str, Path("pile").iterdir())), "pile/sorted")] == paths
+    assert [item.path for item in list_pile("pile")] == paths
+    assert [item.path for item in list_pile(sorted(map(str, Path("pile").iterdir())), "pile/sorted")] == paths
 
     photo("home/inbox/a.png", 1)
     for answer in (CAT, DOG, DOG):
-        sort({item.path: answer for item in listed("home", "home")}, "home")
+        sort({item.path: answer for item in list_pile("home", "home")}, "home")
         assert shades("home") == {"inbox/a.png": 1, f"{answer.label}/a.png": 1}
     Path("home/dog/a.png").unlink()
     assert sort({"home/inbox/a.png": DOG}, "home").written == 1
@@ -193,6 +194,7 @@ def test_a_run_that_is_killed_in_the_middle_of_a_file_is_finished_by_the_next():
     script = f"""
 import os, signal
 from classrep import Item, Prediction
+from classrep.labelling.listing import list_pile
 from classrep.labelling.sorting import sort_into_folders
 def pairs():
     for path in {paths}:
@@ -231,7 +233,7 @@ def test_boxes_archive_members_and_images_in_memory_become_files_even_when_linki
         sort_into_folders([(item, answer) for item in items], "out", link=True)
     assert shades() == {"dog/two_box_20_0_40_10.png": 9, "dog/m.png": 5, "dog/image.png": 7, "dog/image.bmp": 7}
     assert Image.open("out/dog/two_box_20_0_40_10.png").size == (20, 10)
-    sort({item.path: CAT for item in listed("out/dog")})
+    sort({item.path: CAT for item in list_pile("out/dog")})
     assert sort_into_folders([(item, CAT) for item in items], "out").written == 0
 
 
@@ -243,7 +245,7 @@ def test_frames_are_named_for_their_clip_and_time():
             container.mux(stream.encode(av.VideoFrame.from_image(Image.new("RGB", (32, 32), (shade, 0, 0)))))
         container.mux(stream.encode())
     for answer in (CAT, DOG):
-        sort_into_folders([(item, answer) for item in listed("clip.mp4")], "out")
+        sort_into_folders([(item, answer) for item in list_pile("clip.mp4")], "out")
     assert shades() == pytest.approx({"dog/clip_00000.000s.jpg": 0, "dog/clip_00001.000s.jpg": 200}, abs=5)
 
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from classrep import __version__
-from classrep.cli import analyse, auditing, build, explaining, learn, parts, serving, ship, use
+from classrep.cli import analyse, auditing, build, explaining, learn, parts, pile, serving, ship, use
 from classrep.cli.options import with_groups
 from classrep.cli.terminal import note, show_logs
 from classrep.errors import ClassrepError, address_command_line
@@ -20,6 +20,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     build.fit,
     use.predict,
+    pile.suggest,
+    pile.sort,
     analyse.evaluate,
     build.add,
     build.remove,

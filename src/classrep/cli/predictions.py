@@ -11,6 +11,7 @@ from classrep.cli.terminal import SIZING_ROWS, note, percent, table
 
 if TYPE_CHECKING:
     from classrep.answer_files import Columns
+    from classrep.images.item import Item
     from classrep.model.answers import Prediction
 
 
@@ -29,7 +30,7 @@ def print_predictions(
             count += 1
             if prediction.error is not None:
                 failures += 1
-                note(f"Skipped {_image_name(prediction)}: {prediction.error}.")
+                note(f"Skipped {image_name(prediction)}: {prediction.error}.")
             yield prediction
 
     if style == "jsonl":
@@ -49,7 +50,7 @@ def print_table(predictions: Iterable[Prediction], columns: Columns) -> None:
     last = "taken" if any(each.taken for each in first) else ""
     rows = (
         [
-            _image_name(each),
+            image_name(each),
             *(each.cells(columns.top) if each.error is None else unreadable),
             *columns.ranked * [percent(each.likeness)],
             each.taken or "",
@@ -59,7 +60,7 @@ def print_table(predictions: Iterable[Prediction], columns: Columns) -> None:
     table(["image", *headings, *columns.ranked * ["likeness"], last], rows, left=len(headings))
 
 
-def _image_name(prediction: Prediction) -> str:
+def image_name(prediction: Prediction | Item) -> str:
     name = str(prediction.path)
     if prediction.time is not None:
         name += f" at {prediction.time:.3f} s"

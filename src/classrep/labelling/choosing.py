@@ -12,11 +12,8 @@ from classrep.threads import serial_blas
 # A label serves another image by exp(SHARPNESS * (likeness - 1)).
 SHARPNESS = 3.0
 CENTRING_ROUNDS = 3
-# An image's need of a label is 1 if a model has no doubt of it. Being surely wrong adds the first of these, and being
-# unlike all the classes the second.
-DOUBT_NEED, STRANGE_NEED = 3.0, 30.0
-# The second has halved at this familiarity.
-HALF_STRANGE = 0.03
+# An image's need of a label is multiplied by exp(DOUBT_WEIGHT) for each standard deviation of doubt.
+DOUBT_WEIGHT = 1.0
 
 
 def choose(
@@ -33,52 +30,59 @@ def choose(
     `labelled` are the numbers of rows that are dealt with, and `known` the vectors (see `PileMap.place`) of labelled
     images from elsewhere. `confidence` and `familiarity` are a model's, for each row; NaN where it has none.
     """
-    cover, needs = pile.cover, _needs(len(pile), confidence, familiarity)
-    known = pile.vectors[:0] if known is None else known
+    cover, known = pile.cover, pile.vectors[:0] if known is None else known
     is_done, picks = np.zeros(len(pile), bool), np.zeros(0, np.intp)
     is_done[np.asarray(labelled, np.intp)] = True
-    is_new = np.ones(len(pile), bool)
+    is_distinct = np.ones(len(pile), bool)
+    strangeness, doubt = (-_normal_scores(each, len(pile)) for each in (familiarity, confidence))
     # A burst counts for little more than one image.
     sizes = np.bincount(cover.copies)[cover.copies]
     shares = (1 + np.log(sizes)) / sizes
     with serial_blas():
         while len(picks) < count and not is_done.all():
-            is_new &= ~np.isin(cover.copies, cover.copies[is_done])
-            has_new = is_new.any()
-            rows = np.flatnonzero(is_new if has_new else ~is_done)
-            cells = cover.joined_cells if has_new else cover.cells
-            rows, weights = _candidates(rows, cells, needs * shares, needs * (1 + cover.closeness))
-            likeness = nearest(pile.vectors[rows], np.concatenate([pile.vectors[is_done], known]))[1]
-            if has_new:
-                is_new[rows] = False
-                rows, weights, likeness = (each[likeness < COPY_LIKENESS] for each in (rows, weights, likeness))
-            chosen = rows[_facilities(pile.vectors[rows], weights, likeness, count - len(picks))]
-            is_new &= len(chosen) > 0
-            is_done[chosen], picks = True, np.concatenate([picks, chosen])
+            is_distinct &= ~np.isin(cover.copies, cover.copies[is_done])
+            has_distinct = is_distinct.any()
+            rows = np.flatnonzero(is_distinct if has_distinct else ~is_done)
+            # One candidate speaks for each cell: its most doubtful image, or else its most central.
+            rows = rows[np.lexsort((-cover.closeness[rows], -(strangeness + doubt)[rows]))]
+            cells = (cover.joined_cells if has_distinct else cover.cells)[rows]
+            _, first, cells = np.unique(cells, return_index=True, return_inverse=True)
+            candidates = rows[first]
+            to_labels = nearest(pile.vectors[candidates], np.concatenate([pile.vectors[is_done], known]))[1]
+            needs = _needs(strangeness[rows], doubt[rows], cover.company[rows] - to_labels[cells])
+            weights = np.bincount(cells, shares[rows] * needs).astype(np.float32)
+            is_open = to_labels < (COPY_LIKENESS if has_distinct else np.inf)
+            order = _facilities(
+                pile.vectors[candidates[is_open]], weights[is_open], to_labels[is_open], count - len(picks)
+            )
+            picks = np.concatenate([picks, candidates[is_open][order]])
+            is_done[picks] = True
+            is_distinct[candidates if len(order) else rows] = False
     return picks
 
 
-def _needs(count: int, confidence: np.ndarray | None, familiarity: np.ndarray | None) -> np.ndarray:
-    needs = np.ones(count)
-    if confidence is not None:
-        needs += DOUBT_NEED * np.nan_to_num(1 - confidence)
-    if familiarity is not None:
-        needs += STRANGE_NEED * np.nan_to_num(1 / (1 + (familiarity / HALF_STRANGE) ** 2))
-    return needs
+def _needs(strangeness: np.ndarray, doubt: np.ndarray, apartness: np.ndarray) -> np.ndarray:
+    """A new kind is unfamiliar. Either it also falls between classes, or it is more like itself than any label."""
+    if not strangeness.any() and not doubt.any():
+        return np.ones(len(doubt))
+    signs = strangeness + doubt, strangeness + _normal_scores(apartness, len(doubt))
+    return np.sum([np.exp(DOUBT_WEIGHT * _normal_scores(sign, len(sign))) for sign in signs], axis=0)
 
 
-def _candidates(
-    rows: np.ndarray, cells: np.ndarray, weights: np.ndarray, merits: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Give the row of most merit in each cell, and the weight of all that cell's rows."""
-    rows = rows[np.argsort(-merits[rows], kind="stable")]
-    _, first, places = np.unique(cells[rows], return_index=True, return_inverse=True)
-    return rows[first], np.bincount(places, weights[rows]).astype(np.float32)
+def _normal_scores(values: np.ndarray | None, count: int) -> np.ndarray:
+    """Spread values by their ranks as a standard normal is, so that any two can be added. A missing one gets 0."""
+    scores = np.zeros(count)
+    if values is not None and (is_present := ~np.isnan(values)).any():
+        from scipy.special import ndtri
+
+        _, places, ties = np.unique(values[is_present], return_inverse=True, return_counts=True)
+        scores[is_present] = ndtri((ties.cumsum() - ties / 2) / is_present.sum())[places]
+    return scores
 
 
-def _facilities(vectors: np.ndarray, weights: np.ndarray, labelled_likeness: np.ndarray, count: int) -> np.ndarray:
+def _facilities(vectors: np.ndarray, weights: np.ndarray, to_labels: np.ndarray, count: int) -> np.ndarray:
     """Each pick is the one that most improves how well the images are served by their likest label."""
-    kernel, served_before = _service(vectors @ vectors.T), _service(labelled_likeness)
+    kernel, served_before = _service(vectors @ vectors.T), _service(to_labels)
     served, picks = served_before.copy(), np.zeros(min(count, len(vectors)), np.intp)
     gains = ((kernel - served).clip(min=0) @ weights).astype(np.float64)
     for place in range(len(picks)):

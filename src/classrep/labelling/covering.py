@@ -10,7 +10,8 @@ from classrep.model.related import copy_sets
 
 MAX_CELLS = 2000
 ROUNDS = 10
-# A map's distances are wider than those of features, which are never centred, so the limits on copies are too.
+COMPANIONS = 3
+# A pile is more varied than one class, so the limits on near-copies are narrower.
 COPY_SLACK = 0.9
 # Where sets can't be worked out, images that are this alike are near-copies.
 COPY_LIKENESS = 0.9
@@ -25,16 +26,17 @@ class Cover:
     closeness: np.ndarray  # its likeness to that centre
     joined_cells: np.ndarray  # the same for cells whose centres are near-copies
     copies: np.ndarray  # the same for near-copies
+    company: np.ndarray  # how like its neighbours it is
 
     @classmethod
     def of(cls, vectors: np.ndarray) -> Cover:
         centres, cells, closeness = _cells(vectors)
-        sets = np.arange(len(centres))
+        likeness, sets = vectors[centres] @ vectors[centres].T, np.arange(len(centres))
         if len(centres) > 2:
-            distances = (1 - vectors[centres] @ vectors[centres].T).clip(min=0)
-            sets = copy_sets(distances, np.array(True), 0.0, COPY_SLACK)
+            sets = copy_sets((1 - likeness).clip(min=0), np.array(True), 0.0, COPY_SLACK)
         own_sets = sets.max(initial=0) + 1 + np.arange(len(vectors))
-        return cls(cells, closeness, sets[cells], np.where(closeness >= COPY_LIKENESS, sets[cells], own_sets))
+        copies = np.where(closeness >= COPY_LIKENESS, sets[cells], own_sets)
+        return cls(cells, closeness, sets[cells], copies, _company(likeness, cells, closeness)[cells])
 
 
 def nearest(vectors: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -69,3 +71,12 @@ def _cells(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         cells = np.where(likeness > closeness, len(centres) + places, cells)
         centres, closeness = np.concatenate([centres, drawn]), np.maximum(closeness, likeness)
     return centres, cells, closeness
+
+
+def _company(likeness: np.ndarray, cells: np.ndarray, closeness: np.ndarray) -> np.ndarray:
+    """Give each centre's mean likeness to its nearest centres, or to the rest of its cell if that is more."""
+    if len(likeness) <= COMPANIONS:
+        return np.zeros(len(likeness))
+    to_centres = np.sort(likeness, axis=1)[:, -COMPANIONS - 1 : -1].mean(axis=1)
+    members, total = (np.bincount(cells, each, len(likeness)) - 1 for each in (None, closeness))
+    return np.asarray(np.maximum(to_centres, total / members.clip(min=COMPANIONS)))

@@ -2,34 +2,28 @@
 
 from __future__ import annotations
 
-import logging
-import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from classrep.errors import ClassrepError, ImageError
+from classrep.errors import ImageError
 from classrep.features.embedded import Skipped, skip
 from classrep.files import PathLike
 from classrep.images.item import Item
 from classrep.images.reading import Reading
 from classrep.labelling.copies import Copy
-from classrep.labelling.ledger import LEDGER_FILE, Ledger
+from classrep.labelling.listing import list_pile
+from classrep.labelling.listing import without_copies as without_copies
 from classrep.labelling.sorted_folder import Present, SortedFolder, check_folder
 from classrep.labelling.verdict import DEFAULT_MIN_CONFIDENCE, Verdict, check_min_confidence, verdict_of
 from classrep.model.answers import Prediction
 from classrep.model.familiarity import DEFAULT_PASS_RATE
-from classrep.sources.arguments import Images, items_of
+from classrep.sources.arguments import Images
 from classrep.sources.names import NO_LABELS_FOLDER, UNKNOWN_FOLDER, UNSURE_FOLDER
-from classrep.sources.objects import sources_in
 
 if TYPE_CHECKING:
     from classrep.classifier import Classifier
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -62,7 +56,7 @@ def sort(
     check_min_confidence(min_confidence)
     check_folder(output)
     predictor = model.predictor(model.question(1, pass_rate))
-    answers = predictor.of_items(model.embedder, listed(images, output))
+    answers = predictor.of_items(model.embedder, list_pile(images, output))
     pairs = ((result.item, answer) for result, answer in answers)
     return sort_into_folders(pairs, output, link=link, min_confidence=min_confidence, reading=model.space.reading)
 
@@ -89,37 +83,6 @@ def sort_into_folders(
             run.place(item, answer, is_inside=True)
         run.remove_stale()
         return run.result
-
-
-def listed(images: Images, output: PathLike | None = None) -> list[Item]:
-    """List a pile, without any sorted folder in it that was made from it, nor an `output` that lies in it."""
-    items, real_folder = list[Item](), cache(lambda folder: Path(folder).resolve())
-    target = output and Path(output).resolve()
-    for data in sources_in(images):
-        found = list(items_of(data))
-        if target and isinstance(data.source, str | os.PathLike) and Path(data.source).resolve() in target.parents:
-            found = [each for each in found if not real_folder(Path(each.path or "").parent).is_relative_to(target)]
-        items += found
-    if not items:
-        raise ClassrepError(f"No images were found{f' outside {output}' if output else ''}. Pass at least one.")
-    return without_copies(items)
-
-
-def without_copies(items: Iterable[Item]) -> list[Item]:
-    """Leave out the items in any sorted folder that was made from others of these items."""
-    items, real_folder = list(items), cache(lambda folder: Path(folder).resolve())
-    parents = [real_folder(Path(item.path).parent) if item.path else None for item in items]
-    above = {folder for parent in set(parents) if parent for folder in (parent, *parent.parents)}
-    outputs = sorted(folder for folder in above if os.path.isfile(folder / LEDGER_FILE))  # noqa: PTH113
-    copies: set[Path | None] = set()
-    for output in outputs:
-        inside = {parent for parent in set(parents) if parent and parent.is_relative_to(output)}
-        sources = {entry.source for entry in Ledger.read(output).entries.values()}
-        outside = (item.path for item, parent in zip(items, parents, strict=True) if parent not in inside)
-        if any(path and os.path.realpath(path) in sources for path in outside):
-            log.info("Left out %s, which was sorted from these images.", output)
-            copies |= inside
-    return [item for item, parent in zip(items, parents, strict=True) if parent not in copies]
 
 
 class _Run:
@@ -172,7 +135,7 @@ class _Run:
         verdict = verdict_of(answer, self._min_confidence)
         if verdict != Verdict.SURE:
             return [UNKNOWN_FOLDER if verdict == Verdict.UNKNOWN else UNSURE_FOLDER]
-        labels: Sequence[str] = [answer.label] if answer.label is not None else getattr(answer, "labels", None) or ()
+        labels: Sequence[str] = [answer.label] if answer.label is not None else answer.labels or ()
         return [self._folder.folder_for(label) for label in labels] or [NO_LABELS_FOLDER]
 
     def _fill(self, copy: Copy, folders: list[str], link: bool) -> None:
