@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import Any, TextIO
 
 from classrep.model.answers import Prediction
+from classrep.sources.columns import PROBABILITY_PREFIX
+from classrep.sources.label_lists import label_cell
 from classrep.sources.labels import readable
 from classrep.sources.manifest import csv_cell
 
@@ -58,13 +60,13 @@ def _row(prediction: Prediction) -> dict[str, object]:
     for rank, candidate in enumerate(row.pop("top", [])[1:], start=2):
         row |= {f"label_{rank}": candidate["label"], f"confidence_{rank}": candidate["confidence"]}
     row |= {_probability_column(label): chance for label, chance in row.pop("probabilities", {}).items()}
-    row["labels"] = ";".join(row.get("labels", ()))
+    row["labels"] = label_cell(row.get("labels", ()))
     row["regions"] = ";".join(" ".join(f"{edge:.0f}" for edge in region) for region in row.get("regions", ()))
     return {name: _cell(value) for name, value in row.items()} | dict(zip(EDGES, prediction.box or (), strict=False))
 
 
 def _probability_column(label: str) -> str:
-    return f"probability_{readable(label)}"
+    return PROBABILITY_PREFIX + readable(label)
 
 
 def _cell(value: object) -> object:

@@ -21,6 +21,7 @@ from classrep.features.presets import BackboneChoice
 from classrep.features.settings import Settings
 from classrep.features.space import FeatureSpace
 from classrep.files import PathLike, check_output, locked
+from classrep.images.item import Item
 from classrep.model.answers import OwnLabel, Prediction, Question
 from classrep.model.base import BaseBank, BaseModel
 from classrep.model.container import FORMAT_VERSION
@@ -28,7 +29,7 @@ from classrep.model.contents import Contents, Editable
 from classrep.model.familiarity import DEFAULT_PASS_RATE
 from classrep.model.file import read_model, save_model, write_model
 from classrep.predicting import Predictor
-from classrep.sources.arguments import Images, items_of
+from classrep.sources.arguments import Images, items_of, listed_labels
 from classrep.sources.data import Data
 from classrep.sources.labels import class_name, own_labels_of
 from classrep.tasks import task_named
@@ -247,13 +248,13 @@ class Classifier:
 
         With `move` they are corrections: other classes give them up, and they get this label from now on.
         """
-        labels = labels if labels is None or isinstance(labels, str) else list(labels)
+        labels = list(labels) if isinstance(labels, Iterator) else labels
         steps, skipped = self.steps, list[Skipped]()
         items = steps.items(images, labels, label=label, groups=groups)
         refuse_twins(steps.names(items), self.bank.counts)
         embedder = self.embedder.settled(items)
         bank, change = steps.add(self.bank, steps.embed(self.bank, embedder, items, skipped), move=move)
-        given = labels if isinstance(labels, list) else [label]
+        given = [label] if labels is None or isinstance(labels, str) else listed_labels(labels)
         return self._change(bank, replace(change, skipped=tuple(skipped)), own_labels_of(given), embedder.space)
 
     def absorb(self, results: Sequence[Embedded], space: FeatureSpace, *, move: bool = False) -> Change:
@@ -269,7 +270,7 @@ class Classifier:
             raise ClassrepError("Nothing was named. Give the classes or the images to remove.")
         bank, change, skipped = self.bank.remove(set(map(class_name, names))), Change(), list[Skipped]()
         if images is not None:
-            results = list(readable(self.embedder.stream(items_of(images)), skipped))
+            results = list(readable(self.embedder.stream(self._subjects(images)), skipped))
             change, bank = Change(unchanged=check_held(bank, results)), self.steps.remove_images(bank, results)
         return self._change(bank, replace(change, removed=self.bank.images - bank.images, skipped=tuple(skipped)))
 
@@ -309,7 +310,7 @@ class Classifier:
         `classes` limits the answers to those classes.
         """
         predictor = self.predictor(self.question(top, pass_rate, classes))
-        return [prediction for _, prediction in predictor.of_items(self.embedder, items_of(images))]
+        return [prediction for _, prediction in predictor.of_items(self.embedder, self._subjects(images))]
 
     def predict_stream(
         self,
@@ -324,7 +325,7 @@ class Classifier:
         An iterator is read on another thread, so that no answer waits for a later image, as of a camera.
         """
         predictor = self.predictor(self.question(top, pass_rate, classes))
-        return (prediction for _, prediction in predictor.of_items(self.embedder, items_of(images), live=True))
+        return (prediction for _, prediction in predictor.of_items(self.embedder, self._subjects(images), live=True))
 
     def predict_features(
         self,
@@ -340,7 +341,9 @@ class Classifier:
         """Give predictions in order of `likeness`, the chance of being of one class, with the unreadable last."""
         question = replace(self.question(1, pass_rate, [label]), classes=None, rank=class_name(label))
         self.fitted.check(question)
-        found = (prediction for _, prediction in self.predictor(question).of_items(self.embedder, items_of(images)))
+        found = (
+            prediction for _, prediction in self.predictor(question).of_items(self.embedder, self._subjects(images))
+        )
         return sorted(found, key=lambda each: np.inf if each.likeness is None else -each.likeness)
 
     def evaluate(
@@ -378,6 +381,9 @@ class Classifier:
 
     def __repr__(self) -> str:
         return f"<Classifier of {len(self.classes)} classes on {self.space}>"
+
+    def _subjects(self, images: Images) -> Iterable[Item]:
+        return self.steps.subjects(items_of(images))
 
     def _require_task(self, task: str) -> None:
         if task != self.task:

@@ -27,6 +27,11 @@ def worded(*, python: str, command: str) -> str:
     return command if _on_command_line else python
 
 
+def multi_label_advice() -> str:
+    way = worded(python='`task="multi-label"`', command="--task multi-label")
+    return f"For images that have several labels, use {way}."
+
+
 def option(name: str) -> str:
     """Name an option that is a keyword argument in Python and a flag on the command line."""
     return worded(python=f"`{name}`", command=f"--{name.replace('_', '-')}")

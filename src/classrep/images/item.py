@@ -63,6 +63,10 @@ class Item:
 
     `box` is (left, top, right, bottom) in pixels of the upright image. `time` is a frame's place in its video, in
     seconds.
+
+    The last three fields are for the task multi-label. `labels` are all that the image shows of those that it was
+    `judged` for; by default it was judged for all the labels of the images that come with it. `places` are boxes around
+    the labelled things.
     """
 
     source: ImageLike
@@ -70,6 +74,9 @@ class Item:
     group: str | None = None
     box: Box | None = None
     time: float | None = None
+    labels: tuple[str, ...] | None = None
+    judged: frozenset[str] | None = None
+    places: tuple[tuple[str, Box], ...] = ()
 
     @property
     def path(self) -> str | None:

@@ -13,6 +13,9 @@ from classrep.model.bank import Bank
 from classrep.model.base import BaseBank
 from classrep.model.container import Pieces
 from classrep.model.familiarity import Familiarity
+from classrep.model.multi_label.bank import LabelBank
+from classrep.model.multi_label.metrics import LabelResult
+from classrep.model.multi_label.outlook import LabelOutlook
 from classrep.model.outlook import Outlook
 from classrep.model.stage import Calibration, Stage, Stop
 from classrep.model.weighing import Softmax
@@ -25,8 +28,10 @@ TYPES: dict[str, type] = heads.STORED_TYPES | {
     "softmax": Softmax,
     "familiarity": Familiarity,
     "outlook": Outlook,
+    "label-outlook": LabelOutlook,
+    "label-result": LabelResult,
 }
-BANKS: dict[str, type[BaseBank]] = {bank.model_type.task: bank for bank in [Bank]}
+BANKS: dict[str, type[BaseBank]] = {bank.model_type.task: bank for bank in [Bank, LabelBank]}
 _NAMES = {kind: name for name, kind in TYPES.items()}
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from classrep.errors import ClassrepError
+from classrep.errors import ClassrepError, multi_label_advice
 from classrep.images.item import ImageLike, Item
 from classrep.sources import data_frames, tree
 from classrep.sources.data import Data
@@ -47,6 +47,27 @@ def labelled_items(
     """Pair images with one label each, or give them all one `label`, or take the labels that they carry."""
     if isinstance(labels, str):
         labels, label = None, labels
+    items = []
+    for place, (data, name, group) in enumerate(paired(images, labels, label, groups)):
+        has_labels = isinstance(data.source, str | os.PathLike) or data_frames.is_table(data.source)
+        for item in labelled(data) if name is None and labels is None and has_labels else expand(data):
+            chosen = item.label if is_missing(name) else name
+            if chosen is None and item.labels is not None:
+                raise ClassrepError(f"An item has `labels`, where a class is its `label`. {multi_label_advice()}")
+            if chosen is None:
+                raise ClassrepError(f"{item.path or f'The image at index {place}'} has no label. Give it one.")
+            items.append(replace(item, label=class_name(chosen), group=group_name(group) or group_name(item.group)))
+    if not items:
+        raise ClassrepError("No images were given. Pass at least one.")
+    items = with_one_number_form(items)
+    refuse_twins(items)
+    return items
+
+
+def paired(
+    images: Images, labels: Iterable[object] | None, label: object, groups: Iterable[object] | None
+) -> list[tuple[Data, Any, Any]]:
+    """Give each source with the label and the group that the call has for it, or None."""
     if labels is not None and label is not None:
         raise ClassrepError("Both `labels` and `label` were given. Give one label an image, or one for all.")
     sources = list(sources_in(images))
@@ -59,19 +80,12 @@ def labelled_items(
     for what, values in (("labels", names), ("groups", units)):
         if len(values) != len(sources):
             raise ClassrepError(f"There are {len(sources)} images but {len(values)} {what}. Give one for each.")
-    items = []
-    for place, (data, name, group) in enumerate(zip(sources, names, units, strict=True)):
-        has_labels = isinstance(data.source, str | os.PathLike) or data_frames.is_table(data.source)
-        for item in labelled(data) if name is None and labels is None and has_labels else expand(data):
-            chosen = item.label if is_missing(name) else name
-            if chosen is None:
-                raise ClassrepError(f"{item.path or f'The image at index {place}'} has no label. Give it one.")
-            items.append(replace(item, label=class_name(chosen), group=group_name(group) or group_name(item.group)))
-    if not items:
-        raise ClassrepError("No images were given. Pass at least one.")
-    items = with_one_number_form(items)
-    refuse_twins(items)
-    return items
+    return list(zip(sources, names, units, strict=True))
+
+
+def listed_labels(labels: Any) -> list[Any]:
+    """Give the labels of a call as they were passed, one for each image; or none, if they are a table or a matrix."""
+    return [] if data_frames.is_table(labels) or getattr(labels, "ndim", 1) > 1 else _listed(labels, "labels")
 
 
 def subset(items: Sequence[Item], limit: int) -> list[Item]:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from classrep.errors import ClassrepError
+from classrep.errors import ClassrepError, multi_label_advice
 from classrep.images.item import Box, Stored
 from classrep.sources.labels import class_name, group_name, is_missing
 from classrep.sources.names import names_an_image
@@ -75,7 +75,7 @@ def label_of(cell: object, names: Sequence[str] | None) -> str | None:
             )
         return None if cell < 0 else class_name(names[cell])
     if isinstance(cell, str) and _LIST_AS_TEXT.fullmatch(text_of(cell)):
-        raise ClassrepError(f"the label {cell} is a list. Give each image one name or number.")
+        raise ClassrepError(f"the label {cell} is a list. Give each image one name or number. {multi_label_advice()}")
     return class_name(text_of(cell) if isinstance(cell, str) else cell)
 
 

@@ -11,6 +11,7 @@ from classrep.errors import ClassrepError, option
 from classrep.sources.cells import flag_of, holds_image, text_of
 from classrep.sources.data import Data
 from classrep.sources.documents import NotATable
+from classrep.sources.labels import class_name
 from classrep.sources.table import Table
 
 # Spellings in lower case without punctuation, in ranks. Two columns of one rank compete.
@@ -25,6 +26,9 @@ _LABEL = (
     ("labelname", "categoryname", "choice", "target"),
     ("labelid", "classid", "categoryid"),
 )
+_TAGS = (("tags", "tag", "findinglabels"),)
+# `predict` names a column so for each label of a multi-label model.
+PROBABILITY_PREFIX = "probability_"
 _GROUP = (("group",), ("groupid",))
 _CORNERS = (
     ("left", "top", "right", "bottom"),
@@ -53,7 +57,8 @@ class Columns:
     """The position of each column.
 
     `one_hot` stands in for `label`: a column for each class. `box` is four columns, or one that holds all four
-    numbers. With `box_has_size`, the last two of them are width and height.
+    numbers. With `box_has_size`, the last two of them are width and height. `judged` are the labels that the header
+    names, which every row was judged for.
     """
 
     path: int
@@ -65,6 +70,7 @@ class Columns:
     error: int | None
     box: tuple[int, ...]
     box_has_size: bool
+    judged: frozenset[str] | None
 
 
 def header_score(cells: list[str], data: Data) -> int:
@@ -90,7 +96,7 @@ def find_columns(table: Table, data: Data, *, need_labels: bool) -> Columns:
     label = header.named(data.label_column, "label_column")
     if label is None:
         # Labels that aren't needed aren't worth an error.
-        label = header.ranked(_LABEL, "label_column" if need_labels else None)
+        label = header.ranked((*_LABEL, *_TAGS * data.several_labels), "label_column" if need_labels else None)
     if label is None and len(table.class_names) == 1:
         label = header.named(next(iter(table.class_names)), "label_column")
     one_hot = () if label is not None else _one_hot_columns(header, rows, {path, group, *box})
@@ -101,7 +107,9 @@ def find_columns(table: Table, data: Data, *, need_labels: bool) -> Columns:
     time, unknown, error = (
         index if (index := header.ranked([(key,)], None)) not in taken else None for key in ("time", "unknown", "error")
     )
-    return Columns(path, label, one_hot, group, time, unknown, error, box, box_keys in _CORNER_AND_SIZE)
+    answered = [name.removeprefix(PROBABILITY_PREFIX) for name in header.names if name.startswith(PROBABILITY_PREFIX)]
+    judged = frozenset(map(class_name, filter(None, [header.names[index] for index in one_hot] or answered))) or None
+    return Columns(path, label, one_hot, group, time, unknown, error, box, box_keys in _CORNER_AND_SIZE, judged)
 
 
 class _Header:

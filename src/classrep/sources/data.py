@@ -16,6 +16,7 @@ class Data:
 
     The columns of a table are named as in its header, where they can't be known from their names. `image_folder` is
     where the images of a table or of annotations are. A video gives a frame `every` so many seconds; 0 takes them all.
+    `several_labels` is set by the task multi-label, and lets an image have any number of labels.
     """
 
     source: Any
@@ -25,6 +26,7 @@ class Data:
     group_column: str | None = None
     image_folder: str | os.PathLike[str] | None = None
     every: float = 1.0
+    several_labels: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.every, int | float) or not 0 <= self.every < math.inf:

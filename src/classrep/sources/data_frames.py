@@ -87,10 +87,12 @@ def _data_set(dataset: Any) -> Table:
                     record[name] = DatasetCell(dataset, name, index)
             yield index, [record.get(name) for name in header]
 
+    # A column of lists declares what they hold as its `feature`.
+    kinds = {name: getattr(feature, "feature", feature) for name, feature in features.items()}
     return Table(
         "The data set",
         header,
         rows() if is_streamed(dataset) else list(rows()),
-        class_names={name: feature.names for name, feature in features.items() if hasattr(feature, "names")},
+        class_names={name: kind.names for name, kind in kinds.items() if hasattr(kind, "names")},
         image_column=pictures[0] if len(pictures) == 1 else None,
     )

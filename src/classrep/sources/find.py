@@ -21,6 +21,7 @@ from classrep.sources.data import Data, as_data
 from classrep.sources.documents import NotATable, not_a_table, read_json
 from classrep.sources.folders import check_classes as check_classes
 from classrep.sources.folders import class_folders, files_in, label_table, parquet_shards, warn_of_unlisted
+from classrep.sources.label_sets import gathered, refuse_repeats
 from classrep.sources.labels import class_name
 from classrep.sources.locate import refuse_if_none_found
 from classrep.sources.names import is_candidate, is_label_file, is_manifest, is_video, may_be_table
@@ -41,6 +42,7 @@ def labelled(source: str | os.PathLike[str] | Data, *, label: object = None) -> 
 
     With `label`, the source may also be one image or video, and all its images get that label.
     Files that turn out not to be images are listed too, so that reading them names and counts them.
+    With `several_labels`, each image is listed once, with all its labels.
     """
     data = as_data(source)
     if data_frames.is_table(data.source):
@@ -58,8 +60,12 @@ def labelled(source: str | os.PathLike[str] | Data, *, label: object = None) -> 
     listed = list(items) if label is None else [replace(item, label=class_name(label)) for item in items]
     listed = with_one_number_form(listed)
     if not data_frames.is_table(data.source) and all(isinstance(item.source, str) for item in listed):
-        listed.sort(key=lambda item: (item.label, item.source))
+        listed.sort(key=lambda item: (item.label or "", item.source))
     refuse_twins(listed)
+    if data.several_labels:
+        listed = gathered(listed)
+    else:
+        refuse_repeats(listed, "The table" if data_frames.is_table(data.source) else os.fspath(data.source))
     return list(_with_frames(listed, data.every))
 
 
@@ -124,11 +130,11 @@ def _in_file(path: str, data: Data, *, need_labels: bool) -> Iterable[Item]:
         if (items := _detection_set(folder, data, need_labels)) is None:
             raise NotATable(f"{path} has no YOLO `images` and `labels` beside it. Pass the folder that holds them.")
     elif is_voc(path):
-        items = boxes_of(read_voc([path], folder, data), path, need_labels=need_labels)
+        items = boxes_of(read_voc([path], folder, data), path, data, need_labels=need_labels)
     elif not lower.endswith(".json"):
         return _listed(read_table(path, data), data, need_labels=need_labels)
     elif is_coco(document := read_json(path)):
-        items = boxes_of(read_coco(path, document, data), path, need_labels=need_labels)
+        items = boxes_of(read_coco(path, document, data), path, data, need_labels=need_labels)
     else:
         return _listed(json_table(path, document), data, need_labels=need_labels)
     return _checked(items, path, need_labels)

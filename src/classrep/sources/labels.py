@@ -13,7 +13,7 @@ from enum import Enum
 
 import numpy as np
 
-from classrep.errors import ClassrepError
+from classrep.errors import ClassrepError, multi_label_advice
 
 _NUMBER = re.compile(r"[+-]?\d{1,30}(\.0*)?")
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
@@ -42,15 +42,20 @@ def plain_label(label: object) -> str | int | float | bool:
     if isinstance(value, Collection) or hasattr(value, "shape"):
         raise ClassrepError(
             f"The label {shown} is a {type(label).__name__} of values. Give each image one name or number; "
-            "for one-hot rows, that is their argmax."
+            f"for one-hot rows, that is their argmax. {multi_label_advice()}"
         )
     raise ClassrepError(f"The label {shown} is of type {type(label).__name__}. Give a name or a number.")
 
 
 def own_labels_of(given: Iterable[object]) -> dict[str, str | int | float | bool]:
     """Give, by class name, the labels that aren't text."""
-    labels = (plain_label(label) for label in given if not is_missing(label))
+    labels = (plain_label(label) for label in given if not is_missing(label) and not is_several(label))
     return {class_name(label): label for label in labels if not isinstance(label, str)}
+
+
+def is_several(value: object) -> bool:
+    """Whether a value is a list, a set or a row of an array, rather than one label."""
+    return isinstance(_scalar(value), Collection) and not isinstance(_scalar(value), str)
 
 
 def is_missing(value: object) -> bool:

@@ -105,7 +105,8 @@ def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
     """Hugging Face stores class numbers, and their names in the file's metadata."""
     with suppress(KeyError, TypeError, ValueError, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        return {name: kind["names"] for name, kind in features.items() if isinstance(kind, dict) and "names" in kind}
+        kinds = {name: kind.get("feature", kind) for name, kind in features.items() if isinstance(kind, dict)}
+        return {name: kind["names"] for name, kind in kinds.items() if "names" in kind}
     return {}
 
 

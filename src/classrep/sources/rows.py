@@ -6,13 +6,15 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from classrep.errors import ClassrepError
+from classrep.errors import ClassrepError, multi_label_advice
 from classrep.images.item import Item
 from classrep.sources.cells import box_of, flag_of, is_blank, label_of, seconds_of, text_of
 from classrep.sources.columns import Columns, find_columns
 from classrep.sources.data import Data
+from classrep.sources.label_lists import LabelColumn, refuse_joined
 from classrep.sources.labels import class_name, group_name
 from classrep.sources.locate import Locator
 from classrep.sources.table import Table
@@ -23,24 +25,34 @@ _MARKED_UNKNOWN = "are marked unknown, whose label is only the closest class (cl
 
 
 def items_in(table: Table, data: Data, *, need_labels: bool) -> Iterator[Item]:
-    """Yield an item for each row, in order. A row that names a video still stands for the whole clip."""
+    """Yield an item for each row, in order. A row that names a video still stands for the whole clip.
+
+    With `data.several_labels`, a row gives an item for each of its labels, or one that has none.
+    """
     number = table.header_number
     left_out: Counter[str] = Counter()
     found = 0
     try:
         columns = find_columns(table, data, need_labels=need_labels)
         locator = Locator(table.path, data, _names(table, columns))
+        column = _label_column(table, columns, data) if need_labels else None
         for number, row in table.rows:  # noqa: B007
             if (cells := _cells(row, table)) is None:
                 continue
-            item = _item(cells, table, columns, locator, need_labels)
+            labels = _labels(cells, table, columns, column, need_labels)
+            item = _item(cells, table, columns, locator, labels[0] if labels else None)
+            has_failed = not labels and columns.error is not None and not is_blank(cells[columns.error])
             if need_labels and columns.unknown is not None and flag_of(cells[columns.unknown]):
                 left_out[_MARKED_UNKNOWN] += 1
-            elif item.label is not None or not need_labels:
+            elif need_labels and has_failed:
+                left_out["hold an error in place of a label"] += 1
+            elif column is not None:
+                found += 1
+                judged = columns.judged or (None if columns.label is None else column.judged(cells[columns.label]))
+                yield from (replace(item, label=label, judged=judged) for label in labels or [None])
+            elif labels or not need_labels:
                 found += 1
                 yield item
-            elif columns.error is not None and not is_blank(cells[columns.error]):
-                left_out["hold an error in place of a label"] += 1
             else:
                 raise ClassrepError(f"{_shown(cells[columns.path])} has no label. Add one, or delete the row.")
     except ClassrepError as error:
@@ -73,13 +85,7 @@ def _cells(row: Sequence[Any], table: Table) -> list[Any] | None:
     return None if is_header or all(map(is_blank, cells)) else cells
 
 
-def _item(cells: list[Any], table: Table, columns: Columns, locator: Locator, need_labels: bool) -> Item:
-    try:
-        label = _label(cells, table, columns)
-    except ClassrepError:
-        if need_labels:
-            raise
-        label = None
+def _item(cells: list[Any], table: Table, columns: Columns, locator: Locator, label: str | None) -> Item:
     source = _source(cells[columns.path])
     if isinstance(source, str):
         if not source:
@@ -108,15 +114,45 @@ def _source(cell: Any) -> Any:
     return text_of(cell) if is_name or is_blank(cell) else cell
 
 
-def _label(cells: list[Any], table: Table, columns: Columns) -> str | None:
-    if columns.label is not None:
-        return label_of(cells[columns.label], table.class_names.get(table.header[columns.label]))
+def _label_column(table: Table, columns: Columns, data: Data) -> LabelColumn | None:
+    """Say how to read several labels from a cell. Where a row has just one, give None, or refuse the table."""
+    if columns.label is None:
+        return LabelColumn() if data.several_labels else None
+    rows = table.rows if isinstance(table.rows, list) else []
+    cells = [row[columns.label] for _, row in rows if columns.label < len(row)]
+    if data.several_labels:
+        return LabelColumn.of(cells, table.class_names.get(table.header[columns.label]))
+    refuse_joined(cells)
+    return None
+
+
+def _labels(
+    cells: list[Any], table: Table, columns: Columns, column: LabelColumn | None, need_labels: bool
+) -> list[str]:
+    try:
+        if columns.label is None:
+            marked = _marked(cells, table, columns)
+            if len(marked) > 1 and column is None:
+                raise ClassrepError(
+                    f"the row is marked as both {marked[0]} and {marked[1]}. Mark one class for each image. "
+                    f"{multi_label_advice()}"
+                )
+            return marked
+        if column is not None:
+            return column.shown(cells[columns.label])
+        label = label_of(cells[columns.label], table.class_names.get(table.header[columns.label]))
+        return [] if label is None else [label]
+    except ClassrepError:
+        if need_labels:
+            raise
+        return []
+
+
+def _marked(cells: list[Any], table: Table, columns: Columns) -> list[str]:
     marked = []
     for index in columns.one_hot:
         if (flag := flag_of(cells[index])) is None:
             raise ClassrepError(f"the column {table.header[index]} holds {text_of(cells[index])!r}. Write 1 or 0.")
         if flag:
             marked.append(class_name(table.header[index]))
-    if len(marked) > 1:
-        raise ClassrepError(f"the row is marked as both {marked[0]} and {marked[1]}. Mark one class for each image.")
-    return marked[0] if marked else None
+    return marked

@@ -34,7 +34,8 @@ def with_one_spelling(items: list[Item], table: str) -> list[Item]:
 
 
 def refuse_twins(items: Iterable[Item]) -> None:
-    for first, second, *_ in twins_among({item.label for item in items if item.label}):
+    names = {label for item in items for label in (item.label, *(item.labels or ())) if label}
+    for first, second, *_ in twins_among(names):
         raise ClassrepError(
             f"The classes {first!r} and {second!r} differ only in how they are written. "
             "If they are one class, spell them alike; if they are two, name them more differently."

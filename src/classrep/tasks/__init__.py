@@ -9,8 +9,9 @@ from classrep.files import PathLike
 from classrep.model.file import stored_task
 from classrep.tasks.base import Task
 from classrep.tasks.classify import Classify
+from classrep.tasks.multi_label import MultiLabel
 
-TASKS: dict[str, Task[Any]] = {"classify": Classify()}
+TASKS: dict[str, Task[Any]] = {"classify": Classify(), "multi-label": MultiLabel()}
 
 
 def task_named(name: str) -> Task[Any]:

@@ -65,6 +65,10 @@ class Task(ABC, Generic[B]):
     ) -> list[Item]:
         """Pair the images of a Python call with their labels. What `listed` gave passes through unchanged."""
 
+    def subjects(self, items: Iterable[Item]) -> Iterable[Item]:
+        """Give what gets an answer, of the items that some sources list. A list stays a list."""
+        return items
+
     def names(self, items: Iterable[Item]) -> set[str]:
         """Give the classes that some items name."""
         return {item.label for item in items if item.label is not None}

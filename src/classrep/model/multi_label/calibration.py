@@ -107,4 +107,6 @@ def _own_curve(evidence: Evidence, shared: np.ndarray) -> np.ndarray:
         steps = (curve - shared) / OWN_SPREAD
         return own + steps @ steps / 2, slope + steps / OWN_SPREAD
 
-    return np.asarray(minimize(loss, shared, jac=True, method="L-BFGS-B", bounds=[(0, None), (0, None), (None, None)]).x)
+    return np.asarray(
+        minimize(loss, shared, jac=True, method="L-BFGS-B", bounds=[(0, None), (0, None), (None, None)]).x
+    )

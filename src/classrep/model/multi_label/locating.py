@@ -57,7 +57,9 @@ def locate(positives: Positives, others: Others) -> Located:
     for _ in range(ROUNDS):
         directions = _direction(own_weights, found, rest)
         votes = _unit(voters @ found - rest[:, None])
-        own_scores, attention = best_regions((positives.regions @ votes.transpose(1, 2, 0)).transpose(2, 0, 1) + outside)
+        own_scores, attention = best_regions(
+            (positives.regions @ votes.transpose(1, 2, 0)).transpose(2, 0, 1) + outside
+        )
         attention = np.where(is_boxed, BOX_SHARE * start + (1 - BOX_SHARE) * attention, attention)
         attention = np.where(is_alone, start, attention)
         found = (attention.transpose(1, 0, 2) @ positives.regions).transpose(1, 0, 2)

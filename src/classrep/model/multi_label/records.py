@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
@@ -86,6 +86,12 @@ def _renamed(names: Names, old: str, new: str) -> Names:
     return names - {old} | {new} if old in names else names
 
 
+def membership(sets: Sequence[Names], labels: Sequence[str]) -> np.ndarray:
+    """Give (sets, labels): whether each set holds each label."""
+    rows = {names: np.array([label in names for label in labels], bool) for names in set(sets)}
+    return np.array([rows[names] for names in sets], bool).reshape(len(sets), len(labels))
+
+
 def records_to_arrays(records: Mapping[int, Record]) -> dict[str, np.ndarray]:
     """Each distinct set of labels is stored once, as a row of bits."""
     ids = sorted(records)
@@ -93,15 +99,12 @@ def records_to_arrays(records: Mapping[int, Record]) -> dict[str, np.ndarray]:
     numbers: dict[Names, int] = {}
     sets = [[numbers.setdefault(each, len(numbers)) for each in (r.shown, r.judged, r.settled)] for r in ordered]
     columns = {name: column for column, name in enumerate(sorted(set().union(*numbers)))}
-    bits = np.zeros((len(numbers), len(columns)), bool)
-    for row, names in enumerate(numbers):
-        bits[row, [columns[name] for name in names]] = True
     places = [
         [row, columns[label], *edges] for row, record in enumerate(ordered) for label, *edges in sorted(record.places)
     ]
     return {
         "names": np.frombuffer(json.dumps(list(columns)).encode(), np.uint8),
-        "sets": np.packbits(bits, axis=1),
+        "sets": np.packbits(membership(list(numbers), list(columns)), axis=1),
         "ids": np.array(ids, np.uint64),
         "image_sets": np.array(sets, np.int32),
         "groups": np.array([record.group for record in ordered], np.uint64),

@@ -23,12 +23,14 @@ class Grid:
 
     @classmethod
     def of(cls, space: FeatureSpace) -> Grid:
-        """Raise ValueError unless the space is a class token, followed by cells that cover the image."""
-        whole, cells = space.taps
-        grid = cls(cells.shape[0], cells.shape[1], cells.window or 1)
-        if len(space.looks) > 1 or (whole.width, cells.width) != (grid.channels, grid.channels * grid.side**2):
-            raise ValueError("the features aren't those of regions")
-        return grid
+        cells = space.taps[-1]
+        return cls(cells.shape[0], cells.shape[1], cells.window or 1)
+
+    @classmethod
+    def suits(cls, space: FeatureSpace) -> bool:
+        """Whether a space is a class token, followed by cells that cover the image."""
+        grid, widths = cls.of(space), [tap.width for tap in space.taps if tap.length is None]
+        return len(space.taps) == 2 and widths == [grid.channels, grid.channels * grid.side**2]
 
     @property
     def side(self) -> int:

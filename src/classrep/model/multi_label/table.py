@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from classrep.features.space import FeatureSpace
 from classrep.model.algebra import unit_rows
 from classrep.model.folds import FOLDS
-from classrep.model.multi_label.records import Record
+from classrep.model.multi_label.records import Record, membership
 from classrep.model.multi_label.regions import Sample, overviews
 from classrep.model.multi_label.sampling import stands_for
 from classrep.model.related import find_relations
@@ -63,12 +63,6 @@ class LabelTable:
     def learns_from(self) -> np.ndarray:
         """(FOLDS + 1, rows): which images the fit of each fold may see. The last fit, the model's own, sees all."""
         return self.folds != np.arange(FOLDS + 1)[:, None]
-
-
-def membership(sets: Sequence[frozenset[str]], labels: Sequence[str]) -> np.ndarray:
-    """Give (sets, labels): whether each set holds each label."""
-    rows = {names: np.array([label in names for label in labels], bool) for names in set(sets)}
-    return np.array([rows[names] for names in sets], bool).reshape(len(sets), len(labels))
 
 
 def _copies(whole: np.ndarray, shown: np.ndarray, groups: np.ndarray, threads: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,8 @@ from classrep.errors import ClassrepError, ImageError
 from classrep.images.content import read_file, read_head
 from classrep.images.formats import format_of
 from classrep.images.header import upright_size
-from classrep.images.item import Box, Item, Unreadable
+from classrep.images.item import Box, ImageLike, Item, Unreadable
+from classrep.images.original import Original
 from classrep.sources import tree
 from classrep.sources.cells import MAX_FRACTION
 
@@ -20,25 +22,30 @@ _SAME_SHAPE = 0.02
 
 @dataclass(frozen=True, slots=True)
 class Annotated:
-    """An image and its labelled boxes, where None is the whole image. `size` is the one that the annotation gives."""
+    """An image and its labelled boxes, where None is the whole image. `size` is the one that the annotation gives.
+
+    `judged` are all the labels that its annotators looked for, if the format lists them.
+    """
 
     path: str
     boxes: list[tuple[str, Box | None]]
     size: tuple[float, float] | None = None
+    judged: frozenset[str] | None = None
 
 
-def items_of_annotated(images: Sequence[Annotated], *, need_labels: bool) -> Iterator[Item]:
-    """Yield an item for each box. An image without any is background: it is listed only if labels aren't needed."""
+def items_of_annotated(images: Sequence[Annotated], *, with_background: bool) -> Iterator[Item]:
+    """Yield an item for each box. An image without any is background."""
     for image in images:
-        if not image.boxes and not need_labels:
-            yield Item(image.path)
+        if not image.boxes and with_background:
+            yield Item(image.path, judged=image.judged)
         try:
             boxes = _in_pixels(image)
         except ImageError as error:
             source = Unreadable(image.path, str(error)) if tree.is_file(image.path) else image.path
             yield from (Item(source, label) for label, _ in image.boxes)
         else:
-            yield from (Item(image.path, label, box=box) for (label, _), box in zip(image.boxes, boxes, strict=True))
+            for (label, _), box in zip(image.boxes, boxes, strict=True):
+                yield Item(image.path, label, box=box, judged=image.judged)
 
 
 def numbers(values: Sequence[object]) -> list[float]:
@@ -66,7 +73,7 @@ def _in_pixels(image: Annotated) -> list[Box | None]:
     are_fractions = bool(given) and max(map(max, given)) <= MAX_FRACTION
     if not given or not (are_fractions or image.size):
         return [box for _, box in image.boxes]
-    width, height = _size_of(image.path)
+    width, height = size_of(image.path)
     drawn_width, drawn_height = (1, 1) if are_fractions or image.size is None else image.size
     if (width, height) == (drawn_width, drawn_height):
         return [box for _, box in image.boxes]
@@ -85,7 +92,11 @@ def _scaled(box: Box, across: float, down: float) -> Box:
     return left, top, max(right, left + (box[2] > box[0])), max(bottom, top + (box[3] > box[1]))
 
 
-def _size_of(path: str) -> tuple[int, int]:
+def size_of(source: ImageLike) -> tuple[int, int]:
+    """Give an image's upright width and height. Of a file, only the header is read."""
+    if not isinstance(source, str | os.PathLike):
+        return Original(source).picture().size
+    path = os.fspath(source)
     head = read_head(path)
     try:
         if format_of(head) == "Jpeg":

@@ -43,7 +43,10 @@ def coco_files(folder: str) -> dict[str, Any]:
 
 
 def read_coco(path: str, document: dict[str, Any], data: Data) -> list[Annotated]:
-    """Crowds are left out. An annotation without a box, as camera-trap sets have, labels the whole image."""
+    """An annotation without a box, as camera-trap sets have, labels the whole image.
+
+    A crowd is no crop of its class, and is left out. It does count among an image's several labels.
+    """
     folder = os.path.dirname(path)
     if os.path.basename(os.path.abspath(folder)).lower() == "annotations":  # noqa: PTH100
         folder = os.path.normpath(os.path.join(folder, os.pardir))
@@ -57,12 +60,13 @@ def read_coco(path: str, document: dict[str, Any], data: Data) -> list[Annotated
                     raise ClassrepError(
                         f"an annotation has the {key} {note[key]}, which isn't listed. Export it again."
                     )
-            if not flag_of(note.get("iscrowd")):
+            if data.several_labels or not flag_of(note.get("iscrowd")):
                 boxes[str(note["image_id"])].append((names[str(note["category_id"])], _corners(note.get("bbox"))))
         locator = Locator(path, data, (image["file_name"] for image in images.values()), folder=folder)
+        sizes = {key: declared_size(each.get("width"), each.get("height")) for key, each in images.items()}
+        judged = frozenset(names.values())
         return [
-            Annotated(locator.find(each["file_name"]), boxes[key], declared_size(each.get("width"), each.get("height")))
-            for key, each in images.items()
+            Annotated(locator.find(each["file_name"]), boxes[key], sizes[key], judged) for key, each in images.items()
         ]
     except KeyError as error:
         raise ClassrepError(f"{path} is COCO, but an entry has no {error}. Export it again.") from None

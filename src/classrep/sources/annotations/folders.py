@@ -33,11 +33,11 @@ def boxes_in_folder(folder: str, data: Data, *, need_labels: bool) -> list[Item]
         images = read_coco(*documents.popitem(), data)
     else:
         return None
-    return boxes_of(images if need_labels else [*images, *_unlisted(images)], folder, need_labels=need_labels)
+    return boxes_of(images if need_labels else [*images, *_unlisted(images)], folder, data, need_labels=need_labels)
 
 
-def boxes_of(images: list[Annotated], source: str, *, need_labels: bool) -> list[Item]:
-    if items := list(items_of_annotated(images, need_labels=need_labels)):
+def boxes_of(images: list[Annotated], source: str, data: Data, *, need_labels: bool) -> list[Item]:
+    if items := list(items_of_annotated(images, with_background=data.several_labels or not need_labels)):
         return items
     raise ClassrepError(f"{source} has no image with a box. Check that annotations and images have the same names.")
 

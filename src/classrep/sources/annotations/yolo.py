@@ -55,10 +55,13 @@ def yolo_layout(folder: str, *, from_images: bool) -> Layout | None:
 def read_yolo(layout: Layout) -> list[Annotated]:
     classes = _classes(layout)
     notes = {_key(path, layout.labels): path for path in _text_files(layout.labels)}
+    keys = {
+        path: _key(path, layout.images) for path in tree.walk(layout.images) if is_candidate(os.path.basename(path))
+    }
+    judged = frozenset(classes.names.values()) if classes.names else None
     return [
-        Annotated(path, list(_boxes(notes[key], classes)) if (key := _key(path, layout.images)) in notes else [])
-        for path in tree.walk(layout.images)
-        if is_candidate(os.path.basename(path))
+        Annotated(path, list(_boxes(notes[key], classes)) if key in notes else [], judged=judged)
+        for path, key in keys.items()
     ]
 
 
