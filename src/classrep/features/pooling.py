@@ -23,7 +23,8 @@ def add_block(op: Builder, value: str, tap: Tap) -> str:
         if tap.window is None:
             value = op({"avg": "ReduceMean", "max": "ReduceMax", "min": "ReduceMin"}[tap.pool], value, [2, 3])
         else:
-            value = op("AveragePool", value, kernel_shape=[tap.window] * 2, strides=[tap.window] * 2)
+            square, edges = [tap.window] * 2, {"ceil_mode": 1} if tap.pool == "cells" else {}
+            value = op("AveragePool", value, kernel_shape=square, strides=square, **edges)
     value = op("Flatten", value)
     return value if tap.length is None else op("Mul", op("Div", value, op.length(value)), float(tap.length))
 

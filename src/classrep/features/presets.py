@@ -84,7 +84,7 @@ def _in_regions(dinov2: Backbone) -> Backbone:
     """Take the last block's class token, and its patches in cells of 2 x 2."""
     width, side = {"dinov2-small": 384, "dinov2-base": 768}[dinov2.name], dinov2.size // PATCH
     whole = Tap("blocks.11:class", (width, 1, 1), length=None)
-    return replace(dinov2, taps=(whole, Tap("blocks.11", (width, side, side), "avg", window=2, length=None)))
+    return replace(dinov2, taps=(whole, Tap("blocks.11", (width, side, side), "cells", window=2, length=None)))
 
 
 def inception(size: int, window: int | None = None) -> Backbone:
@@ -116,9 +116,9 @@ PRESETS: dict[str, Callable[..., Looks]] = {
 
 # For the task multi-label. Each takes its size.
 REGION_PRESETS: dict[str, Callable[..., Backbone]] = {
-    "default": lambda size=224: _in_regions(dinov2_small(size, {})),
-    "fast": lambda size=140: _in_regions(dinov2_small(size, {})),
-    "best": lambda size=280: _in_regions(dinov2_base(size, {})),
+    "default": lambda size=210: _in_regions(dinov2_small(size, {})),
+    "fast": lambda size=154: _in_regions(dinov2_small(size, {})),
+    "best": lambda size=266: _in_regions(dinov2_base(size, {})),
 }
 
 

@@ -16,7 +16,7 @@ from classrep.images.reading import Reading
 
 MIN_SIZE, MAX_SIZE = 28, 1036
 MAX_WIDTH = 1_000_000
-POOLS = ("avg", "max", "min", "std", "none")
+POOLS = ("avg", "max", "min", "std", "none", "cells")
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -47,8 +47,9 @@ class Tap:
     """One layer's output as a block of features.
 
     `shape` is the layer's (channels, rows, columns). `pool` is avg, max, min, std (the standard deviation) or none;
-    it covers the whole map, or squares of `window` cells. The block is scaled to the Euclidean length `length`,
-    unless that is None. `weight` is how much its scores count until a user's own images say otherwise.
+    it covers the whole map, or squares of `window` cells. The pool `cells` is avg in squares, with narrower ones for
+    what is left over at the edges. The block is scaled to the Euclidean length `length`, unless that is None.
+    `weight` is how much its scores count until a user's own images say otherwise.
     """
 
     layer: str
@@ -61,6 +62,8 @@ class Tap:
     def __post_init__(self) -> None:
         if self.pool not in POOLS:
             raise ClassrepError(f"There is no pooling {self.pool!r}. Choose from: {', '.join(POOLS)}.")
+        if self.pool == "cells" and self.window is None:
+            raise ClassrepError(f"The pooling cells needs their size. Give {option('window')} as well.")
         if self.window is not None and (self.pool in ("std", "none") or not 1 <= self.window <= min(self.shape[1:])):
             raise ClassrepError(
                 f"Can't pool {self.layer}, a map of {self.shape[1]} x {self.shape[2]}, by {self.pool} in windows "
@@ -88,6 +91,8 @@ class Tap:
             return channels * rows * columns
         if self.window is None:
             return channels
+        if self.pool == "cells":
+            return channels * math.ceil(rows / self.window) * math.ceil(columns / self.window)
         return channels * (rows // self.window) * (columns // self.window)
 
 

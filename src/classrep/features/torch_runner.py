@@ -121,6 +121,6 @@ def _block(values: Tensor, tap: Tap) -> Tensor:
         if tap.window is None:
             values = _POOLS[tap.pool](values, dim=(2, 3))
         else:
-            values = functional.avg_pool2d(values, tap.window)
+            values = functional.avg_pool2d(values, tap.window, ceil_mode=tap.pool == "cells")
     values = values.flatten(1)
     return values if tap.length is None else functional.normalize(values) * tap.length

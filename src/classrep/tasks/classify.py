@@ -18,6 +18,7 @@ from classrep.model.heads import recipe_of
 from classrep.sources.arguments import Images, labelled_items
 from classrep.sources.data import Data
 from classrep.sources.find import labelled
+from classrep.sources.label_sets import refuse_several
 from classrep.tasks.base import FeatureChoice, Task
 
 
@@ -45,7 +46,12 @@ class Classify(Task[Bank]):
         return labelled_items(images, labels, label=label, groups=groups)
 
     def add(self, bank: Bank, results: Iterable[Embedded], *, move: bool) -> tuple[Bank, Change]:
-        return add_images(bank, results, move=move)
+        grown, change = add_images(bank, results, move=move)
+        if not bank.counts:
+            # Copies of a file in several class folders are known only by their content.
+            images = len({key for each in grown.classes.values() for key in each.ids.tolist()})
+            refuse_several(len(grown.contested()), images, "The data")
+        return grown, change
 
     def remove_images(self, bank: Bank, results: Sequence[Embedded]) -> Bank:
         return bank.remove_images(list(map(Row.of, results)))
