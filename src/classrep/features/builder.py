@@ -112,6 +112,12 @@ class Builder:
 
     def choose(self, condition: str, ready: Sequence[str], otherwise: Callable[[], Sequence[str]]) -> list[str]:
         """Give the `ready` values if the condition holds. Only if it doesn't are the nodes of `otherwise` run."""
+        return self.either(condition, lambda: ready, otherwise)
+
+    def either(
+        self, condition: str, then: Callable[[], Sequence[str]], otherwise: Callable[[], Sequence[str]]
+    ) -> list[str]:
+        """Run the nodes of only one branch, and give its values."""
 
         def branch(build: Callable[[], Sequence[str]]) -> onnx.GraphProto:
             outer, self.nodes = self.nodes, []
@@ -120,9 +126,8 @@ class Builder:
             described = list(map(helper.make_empty_tensor_value_info, outputs))
             return helper.make_graph(_needed(inner, outputs)[0], outputs[0], [], described)
 
-        return self.several(
-            len(ready), "If", condition, then_branch=branch(lambda: ready), else_branch=branch(otherwise)
-        )
+        first = branch(then)
+        return self.several(len(first.output), "If", condition, then_branch=first, else_branch=branch(otherwise))
 
     def model(self, inputs: Signature, outputs: Signature) -> onnx.ModelProto:
         """Finish the graph, without what no output needs. A signature maps names to element types and shapes."""
