@@ -8,17 +8,15 @@ from __future__ import annotations
 
 import argparse
 import random
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import dpe_baselines as rivals
 import numpy as np
 import torch
-from dpe_data import EIGHT, Pools
+from dpe_data import DONORS, EIGHT, Pools, at_random, standard_error
 from matplotlib.figure import Figure
 
 from classrep import Classifier, Item, Settings, feature_space
@@ -30,7 +28,7 @@ from classrep.parts.pictures import Pictures
 from classrep.parts.repair import correlations
 from classrep.parts.sharing import share
 
-SETTINGS = Settings(cache=False)
+SETTINGS = Settings(threads=1, cache=False)
 # By (task, images a class) and method: for each seed, each class's accuracy by iteration.
 curves: dict[tuple[str, int], dict[str, list[dict[int, dict[str, float]]]]] = defaultdict(lambda: defaultdict(list))
 facts: dict[str, list[float]] = defaultdict(list)
@@ -52,28 +50,29 @@ def watched(build: Callable[..., Classifier], test: list[Item]) -> tuple[Classif
 
 
 def speedup(model: Classifier, source: Source) -> float:
-    """Time both in ONNX Runtime, on one core and at one input size, taking turns."""
+    """Compare their CPU time in ONNX Runtime, on one thread and at one input size, taking turns."""
     size = source.origin.size
     spaces, spent = (model.space, feature_space(source.origin.name, size=size)), [[], []]
     runs = [[CpuRunner(space).open(backbone, 1) for backbone in space.backbones] for space in spaces]
     images = [np.zeros((size, size, 3), np.uint8)]
     for turn in range(10):
         for _ in range(30):
-            start = time.perf_counter()
+            start = time.process_time()
             for run in runs[turn % 2]:
                 run(images)
-            spent[turn % 2].append(time.perf_counter() - start)
+            spent[turn % 2].append(time.process_time() - start)
     return np.median(spent[1]) / np.median(spent[0])
 
 
 def one_class(pools: Pools, source: Source, target: str, counts: list[int], seed: int) -> list[Part]:
     train, test, donors = pools.training_set(target, 25, seed), pools.test_set(target), pools.donors(target)
-    recipe, start = Recipe(seed=seed), time.perf_counter()
+    recipe, start = Recipe(seed=seed), time.process_time()
     parts = borrow_parts(donors, train, sources=[source], recipe=recipe, settings=SETTINGS)
     model = learn(train, parts, recipe=recipe, settings=SETTINGS)
-    facts[f"{target}: seconds to find, extract and learn"].append(time.perf_counter() - start)
-    facts[f"{target}: % of the source's parameters"].append(100 * model.info()["parameters"] / source.origin.parameters)
-    facts[f"{target}: times the source's speed"].append(speedup(model, source))
+    facts["all: CPU seconds to find, extract and learn"].append(time.process_time() - start)
+    facts["all: % of the source's parameters"].append(share_of(model, source))
+    facts[f"{target}: expected accuracy"].append(100 * model.info()["expected_accuracy"])
+    facts["all: times the source's speed"].append(speedup(model, source))
     pixels, wholes = (
         Pictures.load(test, source.origin.size, model.space.reading, SETTINGS).pixels,
         whole_parts(source, [p.pick for p in parts])[1],
@@ -104,15 +103,18 @@ def one_class(pools: Pools, source: Source, target: str, counts: list[int], seed
         if target == "bus":
             record(target, count, "fine-tuning", rivals.fine_tuned(source, split), test)
             record(target, count, "end to end", rivals.from_scratch(source, split), test)
-        if target == "bus" and count == 25:
-            layer = wholes[0].circuit.neurons(wholes[0].node)
-            drawn = iter(random.Random(seed).sample(layer, len(layer)))
-            picks = [replace(part.pick, neurons=tuple(next(drawn) for _ in part.pick.neurons)) for part in parts]
+        if count == 25:
+            width = len(wholes[0].circuit.neurons(wholes[0].node))
+            picks = at_random([part.pick for part in parts], width, random.Random(f"{target} {seed}"))
             others = extract_parts(source, picks, donors + train, recipe=recipe, settings=SETTINGS)
-            record(
-                target, count, "random neurons", watched(lambda t=train, o=others, **m: learn(t, o, **m), test)[1], test
-            )
+            model, curve = watched(lambda t=train, o=others, **more: learn(t, o, recipe=recipe, **more), test)
+            record(target, count, "random neurons", curve, test)
+            facts["all: % of the source's parameters, random neurons"].append(share_of(model, source))
     return parts
+
+
+def share_of(model: Classifier, source: Source) -> float:
+    return 100 * model.info()["parameters"] / source.origin.parameters
 
 
 def ninth_class(pools: Pools, source: Source, parts: list[Part], seed: int) -> None:
@@ -147,6 +149,11 @@ def spread(values: list[float], digits: int = 1) -> str:
     return f"{np.mean(values):,.{digits}f} ± {np.std(values, ddof=len(values) > 1):.{digits}f}"
 
 
+def accuracies(method: str) -> np.ndarray:
+    """Give a method's final accuracy for each target and seed."""
+    return np.array([np.mean([*run[max(run)].values()]) for name in DONORS for run in curves[name, 25][method]])
+
+
 def report() -> None:
     for (task, count), methods in curves.items():
         print(f"\n{task}, {count} images a class")
@@ -163,6 +170,10 @@ def report() -> None:
                 ["", "accuracy"],
                 [[m, spread([np.mean(list(run.values())) for run in runs])] for m, runs in ends.items()],
             )
+    print("\nAll targets, 25 images a class: means and standard errors")
+    runs = {method: accuracies(method) for method in curves["horse", 25]}
+    rows = [[method, standard_error(own), standard_error(runs["ShaDPE"] - own)] for method, own in runs.items()]
+    table(["", "accuracy", "ShaDPE's lead"], rows)
     print()
     table(["", ""], [[name, spread(values, 3 if max(values) < 1 else 1)] for name, values in facts.items()])
 
@@ -187,19 +198,20 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--figure", type=Path, help="draw Fig. 4 here")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--counts", nargs="*", type=int, default=[50, 75], help="images a class, besides 25")
-    parser.add_argument("--unseen", nargs="*", default=["wheelchair", "helicopter"])
+    parser.add_argument("--counts", nargs="*", type=int, default=[75], help="images a class for bus, besides 25")
     args = parser.parse_args()
+    torch.set_num_threads(1)
     pools, source = Pools.of(args.folder), Source()
     for seed in range(args.seeds):
         torch.manual_seed(seed)
         ninth_class(pools, source, one_class(pools, source, "bus", [25, *args.counts], seed), seed)
-        for target in args.unseen:
-            one_class(pools, source, target, [25], seed)
-        print(f"Seed {seed} is done.", file=sys.stderr)
-    report()
-    if args.figure:
-        draw(args.figure)
+        for target in DONORS:
+            if target != "bus":
+                one_class(pools, source, target, [25], seed)
+        print(f"\nAfter {seed + 1} of {args.seeds} seeds")
+        report()
+        if args.figure:
+            draw(args.figure)
 
 
 if __name__ == "__main__":

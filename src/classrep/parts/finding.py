@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -26,13 +27,15 @@ NEURONS = 40
 MAX_PARTS = 5
 MAX_IMAGES = 600
 TILES = 8
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
 class _Responses:
-    """For each image and neuron: the peak, and how far it stands above the rest of the map, from 0 to 1."""
+    """For each image and neuron: the map's peak and mean, and how far the peak stands above the rest, from 0 to 1."""
 
     peaks: np.ndarray
+    means: np.ndarray
     focus: np.ndarray
     coarse: Tensor  # (images, neurons, TILES, TILES)
 
@@ -53,8 +56,8 @@ def find_parts(
 
     A good neuron is selective (it peaks higher on the donor than on `others`), localised, and unlike
     those before it. With no `others`, the donors cut into shuffled tiles stand in: the same colours and
-    textures, but no parts. Given the images of a `task`, neurons whose peaks vary most across them are
-    preferred.
+    textures, but no parts. Given the images of a `task`, neurons that follow the differences
+    between them are preferred.
 
     No neuron is judged by the task's labels. A model's expected accuracy and confidence come from folds
     of those same images, which would be too easy for neurons that had been chosen to tell them apart.
@@ -74,36 +77,36 @@ def find_parts(
         return Pictures.load(subset(items, MAX_IMAGES), origin.size, reading, settings)
 
     def respond(pixels: Tensor) -> _Responses:
-        rows = []
-        for batch in pixels.split(32):
-            with torch_threads(settings):
-                values = circuit.run(origin.normalise(batch), list(nodes.values()))
-            rows.append(
-                [torch.cat(each, dim=1) for each in zip(*(_summary(values[n]) for n in nodes.values()), strict=True)]
-            )
-        peaks, focus, coarse = (torch.cat(each) for each in zip(*rows, strict=True))
-        return _Responses(peaks.numpy(), focus.numpy(), coarse)
+        def summarise(batch: Tensor) -> list[Tensor]:
+            values = circuit.run(origin.normalise(batch), list(nodes.values()))
+            return [torch.cat(each, dim=1) for each in zip(*(_summary(values[n]) for n in nodes.values()), strict=True)]
+
+        with torch_threads(settings):
+            rows = list(map(summarise, pixels.split(32)))
+        peaks, means, focus, coarse = (torch.cat(each) for each in zip(*rows, strict=True))
+        return _Responses(peaks.numpy(), means.numpy(), focus.numpy(), coarse)
 
     pictures = load(donor_items)
+    responses = {donor: respond(pictures.of_class(donor)) for donor in pictures.labels}
     contrasts = [respond(load(other_items).pixels if other_items else _shuffled(pictures.pixels)).peaks]
     relevance = np.ones(len(names))
     if task is not None:
-        task_peaks = respond(load(task_items).pixels).peaks
-        relevance = task_peaks.std(axis=0)
-        contrasts.append(task_peaks)
+        task_pixels = load(task_items).pixels
+        on_task = respond(task_pixels)
+        pixels = torch.cat([task_pixels, *map(pictures.of_class, responses)])
+        relevance = _relevance(on_task, list(responses.values()), source.outputs(pixels).numpy())
+        contrasts.append(on_task.peaks)
 
-    picks, taken = [], list[int]()
-    for donor in pictures.labels:
-        own = respond(pictures.of_class(donor))
-        selectivity = np.max([_lead(own.peaks, contrast) for contrast in contrasts], axis=0)
-        localisation = own.focus.mean(axis=0)
-        cells = own.coarse.transpose(0, 1).flatten(1)
-        cells = functional.normalize(cells - cells.mean(dim=1, keepdim=True))
-        together = (cells @ cells.T).numpy()
-        chosen = _choose(selectivity * localisation * relevance, together, neurons, taken)
-        taken += chosen
-        for number, members in enumerate(_group(chosen, together, [layer for layer, _ in names]), start=1):
-            scores = (round(float(values[members].mean()), 3) for values in (selectivity, localisation))
+    selectivity = [np.max([_lead(own.peaks, each) for each in contrasts], axis=0) for own in responses.values()]
+    localisation = [own.focus.mean(axis=0) for own in responses.values()]
+    together = [_firing_together(own.coarse) for own in responses.values()]
+    chosen = _choose(np.multiply(selectivity, localisation) * relevance, together, neurons)
+    picks = []
+    for row, donor in enumerate(responses):
+        if not chosen[row]:
+            log.warning("No neuron was found for the donor %s. Give more images of it, or another layer.", donor)
+        for number, members in enumerate(_group(chosen[row], together[row], [layer for layer, _ in names]), start=1):
+            scores = (round(float(values[row][members].mean()), 3) for values in (selectivity, localisation))
             picks.append(
                 Pick(f"{donor}-{number}", names[members[0]][0], tuple(names[m][1] for m in members), donor, *scores)
             )
@@ -112,10 +115,37 @@ def find_parts(
     return picks
 
 
-def _summary(maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    peaks, floor = maps.amax(dim=(2, 3)), maps.amin(dim=(2, 3))
-    focus = (peaks - maps.mean(dim=(2, 3))) / (peaks - floor).clamp(min=1e-9)
-    return peaks, focus, functional.adaptive_max_pool2d(maps, TILES)
+def _summary(maps: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    peaks, means, floor = maps.amax(dim=(2, 3)), maps.mean(dim=(2, 3)), maps.amin(dim=(2, 3))
+    focus = (peaks - means) / (peaks - floor).clamp(min=1e-9)
+    return peaks, means, focus, functional.adaptive_max_pool2d(maps, TILES)
+
+
+def _relevance(task: _Responses, donors: Sequence[_Responses], outputs: np.ndarray) -> np.ndarray:
+    """Score neurons by how much they vary across the task's images, and in step with the source's own output.
+
+    `outputs` has a row for each image of the task, and then of the donors. The output is what the whole network
+    makes of an image, so the directions in which it differs across the task's images stand in for their labels.
+    The donors' images help to show which neurons follow those directions.
+    """
+
+    def standardised(values: np.ndarray) -> np.ndarray:
+        return (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-9)
+
+    peaks = np.concatenate([each.peaks for each in (task, *donors)])
+    means = np.concatenate([each.means for each in (task, *donors)])
+    firing = standardised(standardised(peaks) + standardised(means))
+    own = outputs[: len(task.peaks)]
+    in_step = np.linalg.norm(firing.T @ (outputs @ (own - own.mean(axis=0)).T), axis=1)
+    # An output of one value, or one that never changes, says nothing.
+    return task.peaks.std(axis=0) * (in_step if in_step.any() else 1)
+
+
+def _firing_together(coarse: Tensor) -> np.ndarray:
+    """Give the correlation of each pair of neurons over all the places of all the images."""
+    cells = coarse.transpose(0, 1).flatten(1)
+    cells = functional.normalize(cells - cells.mean(dim=1, keepdim=True))
+    return (cells @ cells.T).numpy()
 
 
 def _lead(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
@@ -131,16 +161,21 @@ def _shuffled(pixels: Tensor) -> Tensor:
     return tiles.unflatten(1, (TILES, TILES)).transpose(2, 3).reshape(-1, side * TILES, side * TILES, 3)
 
 
-def _choose(scores: np.ndarray, together: np.ndarray, count: int, taken: Sequence[int]) -> list[int]:
-    """Take the best neurons, marking each down by its correlation with those already taken."""
-    chosen: list[int] = []
-    while len(chosen) < count:
-        before = [*taken, *chosen]
-        fresh = scores * (1 - together[:, before].max(axis=1, initial=0) ** 2)
-        fresh[before] = 0
-        if fresh.max() <= 0:
-            break
-        chosen.append(int(fresh.argmax()))
+def _choose(scores: np.ndarray, together: Sequence[np.ndarray], count: int) -> list[list[int]]:
+    """Give each donor up to `count` neurons, from (donors, neurons) scores.
+
+    Donors take turns, so that the first can't use up the layer. Each takes its best neuron, after marking them down
+    by their correlation with those already taken.
+    """
+    chosen: list[list[int]] = [[] for _ in scores]
+    taken: list[int] = []
+    for _ in range(min(count, scores.shape[1])):
+        for own, own_scores, correlations in zip(chosen, scores, together, strict=True):
+            fresh = own_scores * (1 - correlations[:, taken].max(axis=1, initial=0) ** 2)
+            fresh[taken] = 0
+            if fresh.max() > 0:
+                own.append(int(fresh.argmax()))
+                taken.append(own[-1])
     return chosen
 
 

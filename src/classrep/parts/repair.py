@@ -66,7 +66,7 @@ def distil(
 ) -> Circuit:
     """Train the part to give the teacher's maps on random views of `pixels`. Pruned connections stay pruned."""
     views = torch.cat(list(varied_views(pixels, min(MAX_VIEWS, max(BATCH, steps * BATCH // PASSES)), rng)))
-    with torch.no_grad():
+    with torch.no_grad(), _quick_precision():
         taught = [[maps.half() for maps in teacher(origin.normalise(batch))] for batch in views.split(32)]
     targets = [torch.cat(maps) for maps in zip(*taught, strict=True)]
     spreads = [maps[:512].float().std(dim=(0, 2, 3), keepdim=True) for maps in targets]
@@ -82,9 +82,10 @@ def distil(
     order = torch.cat([torch.randperm(len(views), generator=rng) for _ in range(steps * BATCH // len(views) + 1)])
     for step, batch in enumerate(order[: steps * BATCH].split(BATCH) if steps else ()):
         with torch.enable_grad():
-            values = student.run(origin.normalise(views[batch]), outputs)
+            with _quick_precision():
+                values = student.run(origin.normalise(views[batch]), outputs)
             errors = [
-                ((student.pick(values, name, neurons) - target[batch]) / spread).square().mean(dim=(0, 2, 3))
+                ((student.pick(values, name, neurons).float() - target[batch]) / spread).square().mean(dim=(0, 2, 3))
                 for (name, neurons), target, spread in zip(outputs.items(), targets, spreads, strict=True)
             ]
             torch.cat(errors).mean().backward()
@@ -95,6 +96,13 @@ def distil(
         replace(node, weight=weight.detach().contiguous(), bias=bias.detach())
         for node, weight, bias in student.weighted()
     )
+
+
+def _quick_precision() -> torch.autocast:
+    """Convolve in bfloat16 on CPUs that have instructions for it; on others it is slower. Weights stay in float32."""
+    # Older versions of PyTorch don't say.
+    abilities = getattr(torch.cpu, "get_capabilities", dict)()
+    return torch.autocast("cpu", torch.bfloat16, enabled=bool(abilities.get("avx512_bf16")), cache_enabled=False)
 
 
 class _Optimiser:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import copy
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from classrep.errors import ClassrepError
 from classrep.features import timm_modules
@@ -74,6 +75,18 @@ class Source:
         nodes = {layer: conversion.node_of(layer) for layer in layers}
         whole = conversion.circuit
         return whole.cut({node: whole.neurons(node) for node in nodes.values()}, _everything), nodes
+
+    def outputs(self, pixels: Tensor) -> Tensor:
+        """Give what the whole network makes of each image, as a row of length 1. Maps are averaged."""
+
+        @torch.no_grad()
+        def run(batch: Tensor) -> Tensor:
+            output = self.module(self.origin.normalise(batch))
+            while not isinstance(output, Tensor):
+                output = next(iter(output.values() if isinstance(output, Mapping) else output))
+            return output.mean(dim=(2, 3)) if output.ndim == 4 else output.reshape(len(batch), -1)
+
+        return functional.normalize(torch.cat(list(map(run, pixels.split(32)))))
 
     @cached_property
     @torch.no_grad()
