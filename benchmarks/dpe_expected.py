@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from dpe_data import DONORS, Pools
+from dpe_data import DONORS, Pools, standard_error
 
 from classrep import Item, Settings
 from classrep.cli.terminal import table
@@ -33,7 +33,9 @@ def expected_and_tested(pools: Pools, source: Source, target: str, recipe: Recip
         train = shuffled(train, random.Random(f"{target} {recipe.seed}"))
     parts = borrow_parts(pools.donors(target), train, sources=[source], recipe=recipe, settings=SETTINGS)
     model = learn(train, parts, recipe=recipe, settings=SETTINGS)
-    return [100 * model.info()["expected_accuracy"], 100 * model.evaluate(pools.test_set(target)).top1]
+    test = pools.test_set(target)
+    by_class = [model.evaluate([item for item in test if item.label == name]).top1 for name in (target, "other")]
+    return [100 * model.info()["expected_accuracy"], 100 * np.mean(by_class)]
 
 
 def main() -> None:
@@ -49,10 +51,7 @@ def main() -> None:
         runs = np.array(
             [expected_and_tested(pools, source, name, each, shuffle=shuffle) for name in DONORS for each in recipes]
         )
-        errors = runs.std(axis=0, ddof=1) / len(runs) ** 0.5
-        rows.append(
-            [labels, *(f"{mean:.1f} ± {error:.1f}" for mean, error in zip(runs.mean(axis=0), errors, strict=True))]
-        )
+        rows.append([labels, *map(standard_error, runs.T)])
     table(["labels", "expected, with its standard error", "on test images"], rows)
 
 

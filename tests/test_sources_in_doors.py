@@ -41,7 +41,7 @@ def test_every_command_that_takes_images_has_the_options_of_sources():
     flags = {name: {flag for option in each.params for flag in option.opts} for name, each in commands.items()}
     without = {name for name, own in flags.items() if not own >= LAYOUT}
     assert without == {"rename", "merge", "info", "layers", "export", "serve", "demo"}
-    making = {name for name, own in flags.items() if "--backbone" in own}
+    making = {name for name, own in flags.items() if "--backbone" in own or name.startswith("parts ")}
     assert {name for name, own in flags.items() if own >= {"--white-level", "--bands"}} == making
 
 

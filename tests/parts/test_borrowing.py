@@ -7,7 +7,7 @@ from PIL import Image
 from torch import nn
 
 from classrep import Classifier, ClassrepError, Item, Settings
-from classrep.parts import Recipe, Source, base_from_module, borrow_parts, extend, learn
+from classrep.parts import Recipe, Source, base_from_module, borrow_parts, extend, find_parts, learn
 
 SIZE = 32
 SETTINGS = Settings(threads=1, cache=False)
@@ -46,6 +46,30 @@ def test_the_neurons_follow_the_tasks_images_and_not_its_labels(wide_source):
         return [part.pick.neurons for part in borrow(wide_source, noise("d" * 8, 9), items)]
 
     assert neurons(noise("ab" * 8, 0)) == neurons(noise("aabb" * 4, 0)) != neurons(noise("ab" * 8, 1))
+
+
+def test_neurons_that_the_sources_output_follows_come_first():
+    """Each neuron sees one colour. Red varies most, but the network's output depends only on green and blue."""
+    network = nn.Sequential(nn.Conv2d(3, 3, 1), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 2))
+    with torch.no_grad():
+        network[0].weight.copy_(torch.eye(3)[:, :, None, None]), network[0].bias.zero_()
+        network[4].weight.copy_(torch.eye(3)[1:]), network[4].bias.zero_()
+    source, rng = Source(network, size=SIZE, mean=(0, 0, 0), std=(1, 1, 1)), np.random.default_rng(0)
+
+    def dots(colours):
+        images = np.zeros((len(colours), SIZE, SIZE, 3), np.uint8)
+        images[:, 8:12, 8:12] = colours[:, None, None]
+        return [Item(image, "any") for image in images]
+
+    task = dots(rng.integers([0, 50, 50], [250, 200, 200], (200, 3)))
+    (pick,) = find_parts(source, dots(np.full((4, 3), 255)), task=task, neurons=1, settings=SETTINGS)
+    assert pick.neurons in {(1,), (2,)}
+
+
+def test_every_donor_gets_neurons_when_the_layer_runs_short(wide_source):
+    picks = find_parts(wide_source, noise("abc" * 4, 0), neurons=600, settings=SETTINGS)
+    counts = [sum(len(pick.neurons) for pick in picks if pick.donor == donor) for donor in "abc"]
+    assert min(counts) > 0.8 * max(counts)
 
 
 def exposures(whites, seed=0):

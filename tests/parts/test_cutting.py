@@ -1,5 +1,6 @@
 """Finding, tracing and cutting, against the source networks themselves."""
 
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,11 @@ from sklearn.datasets import load_sample_images
 from torch import nn
 from torchvision import models
 
-from classrep import ClassrepError
+from classrep import ClassrepError, Settings
 from classrep.features.cpu import CpuRunner
 from classrep.features.space import FeatureSpace
 from classrep.parts import Part, Pick, Recipe, Source, extract_parts, find_parts, load_library, save_library
+from classrep.parts.circuit import Node
 from classrep.parts.extraction import outputs_of, whole_parts
 from classrep.parts.networks import backbone_of
 from classrep.parts.repair import correlations
@@ -150,6 +152,57 @@ def test_an_unsupported_layer_is_named_only_when_it_is_needed():
             call()
     with pytest.raises(ClassrepError, match="no neuron 8"):
         whole_parts(source, [Pick("early", "1", (8,))])
+
+
+def test_a_network_that_cannot_be_copied_faithfully_is_refused():
+    class Overwriting(nn.Module):
+        def __init__(self, inplace):
+            super().__init__()
+            self.conv, self.act, self.end = nn.Conv2d(3, 4, 3), nn.ReLU(inplace), nn.Sigmoid()
+
+        def forward(self, images):
+            maps = self.conv(images)
+            return self.end(self.act(maps) + maps)
+
+    assert Source(Overwriting(False), size=32).circuit(["end"])[0].parameters == 4 * 28
+    with pytest.raises(ClassrepError, match="up to end gives other values"):
+        Source(Overwriting(True), size=32).circuit(["end"])
+    with pytest.raises(ClassrepError, match="fails on an RGB image of 32 px"):
+        Source(nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(9, 2)), size=32)
+
+
+def test_a_pick_takes_numpy_integers_and_refuses_other_values():
+    assert [(type(neuron), neuron) for neuron in Pick("a", "b", np.array([7, 2, 7])).neurons] == [(int, 7), (int, 2)]
+    for fields in (("a", "b", [1.5]), ("a", "b", [[1]]), ("a", "b", []), (3, "b", [1]), ("a", None, [1])):
+        with pytest.raises(ClassrepError, match="The part"):
+            Pick(*fields)
+
+
+def test_threads_share_whole_batches_and_give_the_same_parts(monkeypatch):
+    """PyTorch's own threads spin while they wait for one another, which is ruinous on a busy machine."""
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(3, 32, 4, 4), nn.ReLU(), nn.Conv2d(32, 32, 3, 2), nn.ReLU()]
+    source, picks = Source(nn.Sequential(*layers), size=32), [Pick("part", "3", tuple(range(8)))]
+    seen, run, before = set(), Node.__call__, torch.get_num_threads()
+
+    def watched(node, *inputs):
+        seen.add((threading.get_ident(), torch.get_num_threads()))
+        return run(node, *inputs)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Node, "__call__", watched)
+        unrepaired, alone, shared = (
+            extract_parts(
+                source, picks, crops(24, 0), recipe=Recipe(budget=0.2, steps=steps), settings=Settings(threads=threads)
+            )[0]
+            for steps, threads in ((0, 1), (20, 1), (20, 3))
+        )
+    assert len(seen) > 2
+    assert {threads for _, threads in seen} == {1}
+    assert torch.get_num_threads() == before
+    start, one, three = (part.circuit.by_name["2"].weight for part in (unrepaired, alone, shared))
+    # Sums in another order round differently, but that is small beside what the repair changes.
+    assert (three - one).norm() < 0.1 * (one - start).norm()
 
 
 def test_found_neurons_are_selective_and_distinct(source, shapes):

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+import tifffile
 import timm
 import torch
 from PIL import Image
@@ -93,13 +94,13 @@ def test_a_learned_model_is_extended_and_exported(learned, parts, four_classes, 
     assert probabilities[0] == pytest.approx(model.predict(pixels)[0].confidence, abs=1e-3)
 
 
-def test_a_timm_checkpoint_is_extended(cli, parts, four_classes, shapes, tmp_path):
+def test_a_timm_checkpoint_is_extended(command, parts, four_classes, shapes, tmp_path):
     network = timm.create_model("resnet18.tv_in1k", pretrained=True, num_classes=3).eval()
     features = Classifier("resnet18.tv_in1k", size=64).embed(shapes / "train").features.reshape(3, 8, -1).mean(axis=1)
     network.fc.weight.data = torch.tensor(features - features.mean(axis=0))
     torch.save(network.state_dict(), tmp_path / "net.pth")
     save_library(parts, tmp_path / "lib")
-    command = [
+    words = [
         "parts",
         "extend",
         tmp_path / "net.pth",
@@ -109,7 +110,7 @@ def test_a_timm_checkpoint_is_extended(cli, parts, four_classes, shapes, tmp_pat
         "-o",
         tmp_path / "m.crl",
     ]
-    cli(*command, "--arch", "resnet18", "--arch-size", 64, "--label", "face")
+    command(*words, "--arch", "resnet18", "--arch-size", 64, "--label", "face")
     model = Classifier.load(tmp_path / "m.crl")
     assert model.evaluate(shapes / "test").top1 == model.evaluate(shapes / "later").top1 == 1
     with pytest.raises(ClassrepError, match="another order: house, star, target"):
@@ -133,16 +134,52 @@ def test_parts_serve_as_a_backbone(parts, shapes):
     assert model.evaluate(shapes / "test").top1 == 1
 
 
-def test_find_show_and_extract_on_the_command_line(cli, shapes, page, tmp_path):
+def test_find_show_and_extract_on_the_command_line(command, shapes, page, tmp_path):
     picks, name = tmp_path / "picks.json", "<b>roof/../x"
-    cli("parts", "find", shapes / "train", "-o", picks, "--size", 64, "--neurons", f"{name}=3,4")
-    assert "roof" in cli("parts", "extract", picks, "-o", tmp_path / "lib", "--steps", 2).stdout
-    cli("parts", "show", tmp_path / "lib", "--images", shapes / "train", "-o", tmp_path / "pages")
+    command("parts", "find", shapes / "train", "-o", picks, "--size", 64, "--neurons", f"{name}=3,4")
+    assert "roof" in command("parts", "extract", picks, "-o", tmp_path / "lib", "--steps", 2, "--budget", 0.015)
+    command("parts", "show", tmp_path / "lib", "--images", shapes / "train", "-o", tmp_path / "pages")
     page.goto((tmp_path / "pages/index.html").as_uri())
     page.click("h2 a")
     assert page.text_content("h1") == name
     assert page.locator(".tree li li li").count() >= 8
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_options_that_would_be_ignored_are_refused(command, learned, parts, four_classes, tmp_path):
+    save_library(parts, tmp_path / "lib")
+    learned.save(old := tmp_path / "old.crl")
+    given = [four_classes, "--parts", tmp_path / "lib", "-o", tmp_path / "m.crl"]
+    for words, message in (
+        (["learn", *given, "--budget", 0.01], "--budget applies only to parts found in --donors"),
+        (["learn", *given, "--keep", tmp_path / "kept"], "--keep applies only"),
+        (["learn", *given, "--donors", four_classes, "--keep", old], "is a file"),
+        (["extend", old, *given, "--white-level", 1000], "keeps its own way to read images"),
+    ):
+        with pytest.raises(ClassrepError, match=message):
+            command("parts", *words)
+
+
+def test_every_command_reads_by_the_given_bands_and_white_level(command, shapes, tmp_path):
+    """Only the last three of five bands hold the drawing."""
+    for path in [*shapes.glob("test/house/*"), *shapes.glob("test/star/*")]:
+        drawing = 4 * np.asarray(Image.open(path).convert("RGB").resize((32, 32)), np.uint16)
+        (folder := tmp_path / "data" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        bands = np.dstack([np.zeros((32, 32, 2), np.uint16), drawing])
+        tifffile.imwrite(folder / f"{path.stem}.tif", bands, photometric="minisblack", planarconfig="contig")
+    data, picks, library = tmp_path / "data", tmp_path / "picks.json", tmp_path / "lib"
+    for words in (
+        ["find", data, "-o", picks, "--size", 32, "--count", 4],
+        ["extract", picks, "-o", library, "--budget", 1],
+        ["show", library / "star-1.part", "--images", data, "-o", tmp_path / "pages"],
+        ["learn", data, "--parts", library, "-o", tmp_path / "m.crl"],
+    ):
+        command("parts", *words, "--bands", "3,4,5", "--white-level", 1020, "--strict")
+    model = Classifier.load(tmp_path / "m.crl")
+    assert (model.space.reading.bands, model.space.reading.white_level) == ((3, 4, 5), 1020)
+    assert model.evaluate(data).top1 == 1
 
 
 @pytest.mark.parametrize("path", sorted(Path(__file__).parents[1].glob("fixtures/*/network.crl")), ids=lambda p: p.name)

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from classrep.cli import options as o
 from classrep.cli.outputs import is_same_file, spare_inputs
-from classrep.cli.parts import Budget, Count, ImagesOption, Layers, Seed, Steps, print_parts
+from classrep.cli.parts import Budget, Count, ImagesOption, Layers, Seed, Size, Steps, print_parts, reading_of
 from classrep.cli.reports import print_outlook
 from classrep.cli.terminal import say
 from classrep.errors import ClassrepError
@@ -24,30 +24,50 @@ if TYPE_CHECKING:
     from classrep.images.reading import Reading
     from classrep.parts import Part, Recipe
 
-Library = Annotated[list[Path] | None, Option("--parts", metavar="PATH", help="Extracted parts: a folder or a file.")]
-Sources = Annotated[list[str] | None, Option(metavar="NETWORK", help="A timm network to take parts from. Repeat it.")]
+Library = Annotated[list[Path] | None, Option("--parts", metavar="PATH", help="A folder or file from `parts extract`.")]
+Sources = Annotated[
+    list[str] | None,
+    Option(metavar="NETWORK", help="A timm network to take parts from; by default, ResNet-18. Repeat it."),
+]
 
 
 @dataclass(frozen=True)
 class Borrowing:
     """The options that say where parts come from, and how they are joined."""
 
-    donors: Annotated[str | None, Option(metavar="DIR", help="Class folders to find and extract parts from.")] = None
+    donors: Annotated[str | None, Option(metavar="DIR", help="Class folders of things that have the parts.")] = None
     library: Library = None
     source: Sources = None
-    size: o.Size = None
+    size: Size = None
     layer: Layers = None
     count: Count = 40
     images: ImagesOption = None
     budget: Budget = 0.045
     steps: Steps = 800
     keep: Annotated[Path | None, Option(metavar="DIR", help="Also save the parts from --donors here.")] = None
-    mode: Annotated[str, Option(help="auto shares layers between parts of one source; seq keeps all apart.")] = "auto"
+    mode: Annotated[str, Option(help="auto shares layers between parts of one network; seq shares none.")] = "auto"
     seed: Seed = 0
 
     @property
     def inputs(self) -> list[PathLike | None]:
         return [self.donors, *(self.library or ()), *(self.images or ())]
+
+    def check(self, *, force: bool) -> None:
+        """Refuse, before any work, what would be ignored or would fail at the end."""
+        if not self.donors:
+            for name in ("source", "size", "layer", "count", "images", "budget", "keep"):
+                if getattr(self, name) != getattr(Borrowing, name):
+                    raise ClassrepError(
+                        f"--{name} applies only to parts found in --donors. Give those, or leave it out."
+                    )
+        if self.keep is None:
+            return
+        if self.keep.is_file():
+            raise ClassrepError(f"{self.keep} is a file. Give --keep a folder.")
+        if not force and any(self.keep.glob("*.part")):
+            raise ClassrepError(f"{self.keep} already holds parts. Choose another folder, or pass --force.")
+        if any(is_same_file(self.keep, path if path.is_dir() else path.parent) for path in self.library or ()):
+            raise ClassrepError(f"{self.keep} holds parts that are being read, and could lose them. Choose another.")
 
     def recipe(self) -> Recipe:
         from classrep.parts import Recipe
@@ -57,13 +77,7 @@ class Borrowing:
         return Recipe(budget=self.budget, steps=self.steps, seed=self.seed)
 
     def parts(
-        self,
-        items: Sequence[Item],
-        layout: o.Layout,
-        settings: Settings,
-        *,
-        force: bool,
-        reading: Reading | None = None,
+        self, items: Sequence[Item], layout: o.Layout, reading: Reading, settings: Settings, *, force: bool
     ) -> list[Part]:
         from classrep.parts import Source, borrow_parts, load_library, save_library
         from classrep.parts.source import DEFAULT_SOURCE
@@ -71,12 +85,6 @@ class Borrowing:
         parts = load_library(*self.library or ())
         if not self.donors:
             return parts
-        if self.keep and not force and any(self.keep.glob("*.part")):
-            raise ClassrepError(f"{self.keep} already holds parts. Choose another folder, or pass --force.")
-        if self.keep and any(
-            is_same_file(self.keep, path if path.is_dir() else path.parent) for path in self.library or ()
-        ):
-            raise ClassrepError(f"{self.keep} holds parts that are being read, and could lose them. Choose another.")
         borrowed = borrow_parts(
             layout.of(self.donors),
             items,
@@ -96,18 +104,26 @@ class Borrowing:
 
 
 def learn(
-    data: o.Data, output: o.Output, force: o.Force = False, *, borrowing: Borrowing, layout: o.Layout, run: o.Run
+    data: o.Data,
+    output: o.Output,
+    force: o.Force = False,
+    *,
+    borrowing: Borrowing,
+    layout: o.Layout,
+    pixels: o.Pixels,
+    run: o.Run,
 ) -> None:
-    """Learn the classes of DATA as a small network made of parts."""
+    """Learn the classes of DATA as a small network, made of parts borrowed from a larger one."""
     check_output(output, force=force)
+    borrowing.check(force=force)
     from classrep import parts as dpe
     from classrep.sources.find import labelled
 
-    items, recipe = labelled(layout.of(data)), borrowing.recipe()
+    items, recipe, reading = labelled(layout.of(data)), borrowing.recipe(), reading_of(pixels)
     spare_inputs(output, [data, *borrowing.inputs], items)
     with run.over() as settings:
-        parts = borrowing.parts(items, layout, settings, force=force)
-        model = dpe.learn(items, parts, mode=borrowing.mode, recipe=recipe, settings=settings)
+        parts = borrowing.parts(items, layout, reading, settings, force=force)
+        model = dpe.learn(items, parts, mode=borrowing.mode, recipe=recipe, reading=reading, settings=settings)
     _finish(model, parts, output, force)
 
 
@@ -123,35 +139,44 @@ def extend(
     label: Annotated[
         str | None, Option(metavar="NAME", help="The new class, if the checkpoint's are the others in sorted order.")
     ] = None,
-    form: Annotated[str, Option(help="reduced or complete: whether the old scores get a new layer.")] = "reduced",
+    form: Annotated[
+        str, Option(help="reduced keeps the old classes' scores; complete learns them again through a new layer.")
+    ] = "reduced",
     force: o.Force = False,
     *,
     borrowing: Borrowing,
     layout: o.Layout,
+    pixels: o.Pixels,
     run: o.Run,
 ) -> None:
     """Add a class to a trained network, using parts."""
     check_output(output, force=force)
+    borrowing.check(force=force)
     from classrep import parts as dpe
     from classrep.classifier import Classifier
     from classrep.parts.learning import base_of, check_extension
     from classrep.sources.find import labelled
     from classrep.sources.labels import class_name
 
-    items, recipe = labelled(layout.of(data)), borrowing.recipe()
+    items, recipe, reading = labelled(layout.of(data)), borrowing.recipe(), reading_of(pixels)
     spare_inputs(output, [network, data, *borrowing.inputs], items)
     if arch is None and network.suffix != ".crl":
         raise ClassrepError(f"{network} isn't a .crl model. If it is a timm checkpoint, name its network with --arch.")
     if arch is None:
         base = base_of(Classifier.load(network))
+        if reading.white_level not in (None, base.reading.white_level) or reading.bands not in (
+            None,
+            base.reading.bands,
+        ):
+            raise ClassrepError(f"{network} keeps its own way to read images. Leave out --white-level and --bands.")
     elif old or label:
         names = old or sorted({str(item.label) for item in items} - {class_name(label)})
-        base = dpe.base_from_module(dpe.load_checkpoint(network, arch), names, size=arch_size)
+        base = dpe.base_from_module(dpe.load_checkpoint(network, arch), names, size=arch_size, reading=reading)
     else:
         raise ClassrepError("A checkpoint doesn't name its classes. Give the new one as --label, or each old --class.")
     with run.over() as settings:
         check_extension(base, items, form, settings)
-        parts = borrowing.parts(items, layout, settings, force=force, reading=base.reading)
+        parts = borrowing.parts(items, layout, base.reading, settings, force=force)
         model = dpe.extend(base, items, parts, form=form, mode=borrowing.mode, recipe=recipe, settings=settings)
     _finish(model, parts, output, force)
 
@@ -161,5 +186,5 @@ def _finish(model: Classifier, parts: Sequence[Part], output: Path, force: bool)
     info, sources = model.info(), sum(origin.parameters for origin in {part.origin for part in parts})
     print_parts(parts)
     say()
-    say(f"{info['head']}: {info['parameters']:,} parameters. The parts' sources have {sources:,}.")
+    say(f"The model has {info['parameters']:,} parameters. What the parts were taken from has {sources:,}.")
     print_outlook(output, model)

@@ -29,7 +29,7 @@ from classrep.parts.extraction import MAX_IMAGES, Recipe
 from classrep.parts.networks import backbone_of, part_maps
 from classrep.parts.part import Part
 from classrep.parts.pictures import Pictures
-from classrep.parts.sharing import share_and_mend
+from classrep.parts.sharing import is_within, share, share_and_mend
 from classrep.parts.training import Branch, train_layers
 from classrep.sources.arguments import subset
 
@@ -67,8 +67,8 @@ def compose(
     backbones, maps, branches = list(base.backbones), list(base.parts), []
     base_width = start = sum(backbone.width for backbone in base.backbones)
     for own in sets:
-        circuit = own[0].circuit
-        if len(own) > 1:
+        circuit = share(own)
+        if not all(is_within(part, circuit) for part in own):
             pictures = Pictures.load(subset(items, MAX_IMAGES), own[0].origin.size, reading, settings)
             circuit = share_and_mend(own, pictures.pixels, recipe)
         backbone = backbone_of(circuit, own)

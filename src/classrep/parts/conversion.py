@@ -52,6 +52,19 @@ class _Tracer(fx.Tracer):
         return result
 
 
+class _Recorder(fx.Interpreter):
+    """Runs the traced steps with the module's own code, and keeps each output as it first was."""
+
+    def __init__(self, module: nn.Module, traced: fx.Graph) -> None:
+        super().__init__(module, graph=traced)
+        self.outputs: dict[fx.Node, torch.Tensor] = {}
+
+    def run_node(self, step: fx.Node) -> Any:
+        if isinstance(output := super().run_node(step), torch.Tensor):
+            self.outputs[step] = output.clone()
+        return output
+
+
 class Conversion:
     """A module's layers as Nodes. Batch norms are folded into their convolutions, unless those are `tapped`.
 
@@ -78,6 +91,8 @@ class Conversion:
             except ClassrepError as error:
                 self._results[step] = error
         self._layers = {name: name for name in self._nodes} | {p: self._results[s] for p, s in tracer.ends.items()}
+        self._traced = traced
+        self._steps = {name: step for step, name in self._results.items() if isinstance(name, str)} | tracer.ends
         self.circuit = Circuit(tuple(self._nodes.values()))
 
     @property
@@ -101,6 +116,21 @@ class Conversion:
 
     def layer_of(self, node: str) -> str:
         return min((layer for layer, result in self._layers.items() if result == node), key=len)
+
+    @torch.no_grad()
+    def check(self, layers: Collection[str], size: int) -> None:
+        """Refuse layers at which the circuit and the module disagree, as when one branch changes another's input."""
+        image = torch.randn(1, 3, size, size, generator=torch.Generator().manual_seed(0))
+        ours, recorder = self.circuit.run(image), _Recorder(self._module, self._traced)
+        recorder.run(image)
+        for layer in (layer for layer in layers if layer in self._steps):
+            theirs = recorder.outputs[self._steps[layer]]
+            if (ours[self.node_of(layer)] - theirs).norm() > 1e-3 * theirs.norm():
+                raise ClassrepError(
+                    f"A copy of the layers up to {layer} gives other values than the network does, so parts can't be "
+                    "taken from there. An in-place activation on a value that is used again can cause this. "
+                    "Turn `inplace` off, or choose an earlier layer."
+                )
 
     def _convert(self, step: fx.Node) -> str:
         inputs = []

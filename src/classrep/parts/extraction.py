@@ -14,10 +14,11 @@ from classrep.errors import ClassrepError
 from classrep.features.settings import Settings
 from classrep.images.reading import Reading
 from classrep.images.settling import settle
+from classrep.parts import cores
 from classrep.parts.circuit import Circuit
 from classrep.parts.part import Part, Pick
-from classrep.parts.pictures import Pictures, torch_threads, varied_views
-from classrep.parts.repair import REFIT_VIEWS, correlations, distil, refit
+from classrep.parts.pictures import Pictures, varied_views
+from classrep.parts.repair import correlations, distil, refit
 from classrep.parts.source import Source
 from classrep.parts.tracing import cut_by_threshold, cut_to_budget, prune_connections
 from classrep.sources.arguments import Images, items_of
@@ -27,6 +28,8 @@ MAX_IMAGES = 2000
 # Early layers have few parameters and do much work, so the share of work allowed is this much larger.
 WORK_FACTOR = 5
 TRACED_IMAGES, RANKED_IMAGES = 8, 64
+# Refitting holds every map of every view at once, so large images get fewer views.
+REFIT_VIEWS, REFIT_PIXELS = 256, 2**22
 # One image in this many is kept from the repair, to measure fidelity on.
 CHECK_EVERY = 12
 log = logging.getLogger(__name__)
@@ -75,9 +78,20 @@ def outputs_of(parts: Iterable[Part]) -> dict[str, list[int]]:
     return {node: sorted(own) for node, own in neurons.items()}
 
 
-def strongest(part: Part, pixels: Tensor, count: int) -> Tensor:
-    """Give the images on which a part fires most, strongest first, as indices."""
-    return part.maps(pixels).sum(dim=1).amax(dim=(1, 2)).argsort(descending=True)[:count]
+def strongest(parts: Sequence[Part], pixels: Tensor, count: int) -> list[Tensor]:
+    """Give each part's images on which it fires most, strongest first, as indices."""
+
+    def peaks(batch: Tensor) -> Tensor:
+        found = {}
+        # Parts with nothing pruned have one circuit between them, which need run only once.
+        for circuit in dict.fromkeys(part.circuit for part in parts):
+            own = [part for part in parts if part.circuit is circuit]
+            values = circuit.run(own[0].origin.normalise(batch), outputs_of(own))
+            for part in own:
+                found[part] = circuit.pick(values, part.node, part.pick.neurons).sum(dim=1).amax(dim=(1, 2))
+        return torch.stack([found[part] for part in parts], dim=1)
+
+    return list(cores.by_batch(peaks, pixels).argsort(dim=0, descending=True)[:count].T)
 
 
 def extract_parts(
@@ -91,19 +105,19 @@ def extract_parts(
 ) -> list[Part]:
     """Cut the picked parts out. `images` need no labels; they should be like those that the parts will see.
 
-    `reading` is that of the model which the parts are for. Without one, these images set the levels.
+    `reading` is that of the model which the parts are for. These images set any levels that it lacks.
     """
     recipe, settings, origin = recipe or Recipe(), settings or Settings(), source.origin
     circuit, wholes = whole_parts(source, picks)
     rng, items = torch.Generator().manual_seed(recipe.seed), list(items_of(images))
     items = [items[index] for index in torch.randperm(len(items), generator=rng)[:MAX_IMAGES]]
-    reading = reading or settle(Reading(), items, threads=settings.threads)
+    reading = settle(reading or Reading(), items, threads=settings.threads)
     pixels = Pictures.load(items, origin.size, reading, settings).pixels
     check, pixels = pixels[: len(pixels) // CHECK_EVERY], pixels[len(pixels) // CHECK_EVERY :]
 
-    with torch.no_grad(), torch_threads(settings):
+    with torch.no_grad(), cores.using(settings.threads):
         if recipe.method == "threshold":
-            traced = (origin.normalise(pixels[strongest(whole, pixels, TRACED_IMAGES)]) for whole in wholes)
+            traced = (origin.normalise(pixels[best]) for best in strongest(wholes, pixels, TRACED_IMAGES))
             cuts = [
                 cut_by_threshold(circuit, outputs_of([whole]), top, complex=recipe.complex)
                 for whole, top in zip(wholes, traced, strict=True)
@@ -111,13 +125,15 @@ def extract_parts(
         else:
             shared = _cut_and_repair(source, circuit, wholes, pixels, recipe, rng, settings)
             cuts = [shared.cut(outputs_of([whole])) for whole in wholes]
-    parts = []
-    for whole, cut in zip(wholes, cuts, strict=True):
-        part = replace(whole, circuit=cut, fidelity=None)
-        if len(check):
-            part = replace(part, fidelity=float(correlations(part.maps(check), whole.maps(check)).mean()))
-        parts.append(part)
-    return parts
+
+        def part_of(pair: tuple[Part, Circuit]) -> Part:
+            whole, cut = pair
+            part = replace(whole, circuit=cut, fidelity=None)
+            if not len(check):
+                return part
+            return replace(part, fidelity=float(correlations(part.maps(check), whole.maps(check)).mean()))
+
+        return cores.each(part_of, zip(wholes, cuts, strict=True))
 
 
 def _cut_and_repair(
@@ -136,7 +152,8 @@ def _cut_and_repair(
     cut = cut_to_budget(circuit, outputs, ranked, parameters=math.ceil(parameters), operations=math.ceil(operations))
     is_pruned = any(node.reads != circuit.by_name[node.name].reads for node in cut.nodes if node.op == "conv")
     if is_pruned:
-        cut = refit(cut, circuit, origin.normalise(torch.cat(list(varied_views(pixels, REFIT_VIEWS, rng)))), rng)
+        count = min(REFIT_VIEWS, max(cores.BATCH, REFIT_PIXELS // origin.size**2))
+        cut = refit(cut, circuit, origin.normalise(torch.cat(list(varied_views(pixels, count, rng)))), rng)
     if recipe.complex:
         cut = prune_connections(cut, outputs, origin.normalise(pixels[: 2 * TRACED_IMAGES]))
     if not (is_pruned or recipe.complex) or not recipe.steps:

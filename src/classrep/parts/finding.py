@@ -18,8 +18,9 @@ from classrep.features.settings import Settings
 from classrep.images.item import Item
 from classrep.images.reading import Reading
 from classrep.images.settling import settle
+from classrep.parts import cores
 from classrep.parts.part import Pick
-from classrep.parts.pictures import Pictures, torch_threads
+from classrep.parts.pictures import Pictures
 from classrep.parts.source import Source
 from classrep.sources.arguments import Images, items_of, labelled_items, subset
 
@@ -40,7 +41,6 @@ class _Responses:
     coarse: Tensor  # (images, neurons, TILES, TILES)
 
 
-@torch.no_grad()
 def find_parts(
     source: Source,
     donors: Images,
@@ -62,7 +62,7 @@ def find_parts(
     No neuron is judged by the task's labels. A model's expected accuracy and confidence come from folds
     of those same images, which would be too easy for neurons that had been chosen to tell them apart.
 
-    `reading` is that of the model which the parts are for. Without one, these images set the levels.
+    `reading` is that of the model which the parts are for. These images set any levels that it lacks.
     """
     if neurons < 1:
         raise ClassrepError(f"neurons is {neurons}. Give 1 or more.")
@@ -71,7 +71,7 @@ def find_parts(
     names = [(layer, neuron) for layer, node in nodes.items() for neuron in circuit.neurons(node)]
     donor_items, other_items = labelled_items(donors, None), list(items_of(others))
     task_items = [] if task is None else list(items_of(task))
-    reading = reading or settle(Reading(), [*donor_items, *other_items, *task_items], threads=settings.threads)
+    reading = settle(reading or Reading(), [*donor_items, *other_items, *task_items], threads=settings.threads)
 
     def load(items: Sequence[Item]) -> Pictures:
         return Pictures.load(subset(items, MAX_IMAGES), origin.size, reading, settings)
@@ -81,25 +81,25 @@ def find_parts(
             values = circuit.run(origin.normalise(batch), list(nodes.values()))
             return [torch.cat(each, dim=1) for each in zip(*(_summary(values[n]) for n in nodes.values()), strict=True)]
 
-        with torch_threads(settings):
-            rows = list(map(summarise, pixels.split(32)))
+        rows = cores.each(summarise, pixels.split(cores.BATCH))
         peaks, means, focus, coarse = (torch.cat(each) for each in zip(*rows, strict=True))
         return _Responses(peaks.numpy(), means.numpy(), focus.numpy(), coarse)
 
-    pictures = load(donor_items)
-    responses = {donor: respond(pictures.of_class(donor)) for donor in pictures.labels}
-    contrasts = [respond(load(other_items).pixels if other_items else _shuffled(pictures.pixels)).peaks]
-    relevance = np.ones(len(names))
-    if task is not None:
-        task_pixels = load(task_items).pixels
-        on_task = respond(task_pixels)
-        pixels = torch.cat([task_pixels, *map(pictures.of_class, responses)])
-        relevance = _relevance(on_task, list(responses.values()), source.outputs(pixels).numpy())
-        contrasts.append(on_task.peaks)
+    with cores.using(settings.threads):
+        pictures = load(donor_items)
+        responses = {donor: respond(pictures.of_class(donor)) for donor in pictures.labels}
+        contrasts = [respond(load(other_items).pixels if other_items else _shuffled(pictures.pixels)).peaks]
+        relevance = np.ones(len(names))
+        if task is not None:
+            task_pixels = load(task_items).pixels
+            on_task = respond(task_pixels)
+            pixels = torch.cat([task_pixels, *map(pictures.of_class, responses)])
+            relevance = _relevance(on_task, list(responses.values()), source.outputs(pixels).numpy())
+            contrasts.append(on_task.peaks)
+        together = cores.each(_firing_together, (own.coarse for own in responses.values()))
 
     selectivity = [np.max([_lead(own.peaks, each) for each in contrasts], axis=0) for own in responses.values()]
     localisation = [own.focus.mean(axis=0) for own in responses.values()]
-    together = [_firing_together(own.coarse) for own in responses.values()]
     chosen = _choose(np.multiply(selectivity, localisation) * relevance, together, neurons)
     picks = []
     for row, donor in enumerate(responses):
@@ -168,14 +168,15 @@ def _choose(scores: np.ndarray, together: Sequence[np.ndarray], count: int) -> l
     by their correlation with those already taken.
     """
     chosen: list[list[int]] = [[] for _ in scores]
-    taken: list[int] = []
+    # Each neuron's highest correlation with one that is taken, on each donor's images.
+    overlap = np.zeros(scores.shape, np.float32)
     for _ in range(min(count, scores.shape[1])):
-        for own, own_scores, correlations in zip(chosen, scores, together, strict=True):
-            fresh = own_scores * (1 - correlations[:, taken].max(axis=1, initial=0) ** 2)
-            fresh[taken] = 0
+        for donor, own in enumerate(chosen):
+            fresh = scores[donor] * (1 - overlap[donor] ** 2)
             if fresh.max() > 0:
-                own.append(int(fresh.argmax()))
-                taken.append(own[-1])
+                own.append(best := int(fresh.argmax()))
+                overlap = np.clip([correlations[:, best] for correlations in together], overlap, 1)
+                overlap[:, best] = 1
     return chosen
 
 

@@ -25,11 +25,11 @@ from classrep.images.settling import settle
 from classrep.model.answers import OwnLabel
 from classrep.model.heads.trained import TrainedHead
 from classrep.model.model import Model
+from classrep.parts import cores
 from classrep.parts.composition import Base, Watcher, check_mode, compose
 from classrep.parts.extraction import Recipe, extract_parts
 from classrep.parts.finding import NEURONS, find_parts
 from classrep.parts.part import Part
-from classrep.parts.pictures import torch_threads
 from classrep.parts.source import Source
 from classrep.sources.arguments import Images, items_of, labelled_items, subset
 from classrep.sources.labels import class_name, own_labels_of
@@ -53,7 +53,8 @@ def borrow_parts(
 ) -> list[Part]:
     """Find the donors' parts that suit the images of `data` in each source, and extract them.
 
-    All the images are read as a model of `data` will read them. To extend a model, give its `reading`.
+    All the images are read as a model of `data` will read them. Give the `reading` that it will have,
+    which for `extend` is that of the base.
     """
     donor_items, items, settings = labelled_items(donors, None), labelled_items(data, None), settings or Settings()
     _require_classes(items)
@@ -84,17 +85,18 @@ def learn(
     *,
     mode: str = "auto",
     recipe: Recipe | None = None,
+    reading: Reading | None = None,
     settings: Settings | None = None,
     watch: Watcher | None = None,
 ) -> Classifier:
     """Learn the classes of `data` from parts.
 
     Parts of one source share their layers (ShaDPE), and different sources are joined in sequence
-    (SeqDPE). `mode="seq"` keeps every part apart.
+    (SeqDPE). `mode="seq"` keeps every part apart. `reading` gives the white level and the bands.
     """
     items, own_labels = _labelled(data)
     _require_classes(items)
-    return _compose(items, own_labels, parts, Base(), mode, None, recipe, settings, watch)
+    return _compose(items, own_labels, parts, Base(reading=reading or Reading()), mode, None, recipe, settings, watch)
 
 
 def extend(
@@ -162,6 +164,7 @@ def base_from_module(
     size: int | None = None,
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
+    reading: Reading | None = None,
 ) -> Base:
     """Freeze a module that gives one score (a logit) for each of `labels`, in order."""
     names = [class_name(label) for label in labels]
@@ -172,7 +175,7 @@ def base_from_module(
             "Name one class for each score, in order."
         )
     unscaled = replace(backbone, taps=(replace(backbone.taps[0], length=None),))
-    return Base(names, (unscaled,), own_labels=own_labels_of(labels))
+    return Base(names, (unscaled,), reading=reading or Reading(), own_labels=own_labels_of(labels))
 
 
 def load_checkpoint(path: PathLike, architecture: str) -> nn.Module:
@@ -215,7 +218,7 @@ def _compose(
     if not parts:
         raise ClassrepError("There are no parts to learn from. Give donors, or parts that were extracted.")
     recipe, settings = recipe or Recipe(), settings or Settings()
-    with torch_threads(settings):
+    with cores.using(settings.threads):
         return compose(
             items,
             parts,

@@ -13,7 +13,7 @@ from classrep.model.heads.trained import PartMap
 from classrep.parts.circuit import INPUT, Circuit, Node
 from classrep.parts.extraction import outputs_of
 from classrep.parts.part import Part
-from classrep.parts.sharing import share
+from classrep.parts.sharing import is_within, share
 
 # A part is measured at its best place, and in this many bands from top to bottom, which gives its arrangement.
 BANDS = 3
@@ -83,20 +83,12 @@ def as_backbone(parts: Sequence[Part]) -> FeatureSpace:
     """Give parts as a backbone for `fit`. Those that agree on their common layers share them."""
     sets: list[list[Part]] = []
     for part in parts:
-        fitting = (own for own in sets if own[0].origin == part.origin and _agrees(part, share([*own, part])))
+        fitting = (own for own in sets if own[0].origin == part.origin and is_within(part, share([*own, part])))
         if (home := next(fitting, None)) is None:
             sets.append([part])
         else:
             home.append(part)
     return FeatureSpace.of(*(backbone_of(share(own), own, length=1.0) for own in sets))
-
-
-def _agrees(part: Part, circuit: Circuit) -> bool:
-    cut = circuit.cut(outputs_of([part]))
-    ours = {node.name: (node.reads, weight) for node, weight, _ in part.circuit.cut(outputs_of([part])).weighted()}
-    return all(
-        ours[node.name][0] == node.reads and ours[node.name][1].equal(weight) for node, weight, _ in cut.weighted()
-    )
 
 
 def _add_node(op: Builder, node: Node, inputs: list[str]) -> str:

@@ -15,6 +15,7 @@ from classrep.features.settings import Settings
 from classrep.images.original import Original
 from classrep.images.reading import Reading
 from classrep.images.settling import settle
+from classrep.parts import cores
 from classrep.parts.circuit import INPUT, Circuit, Node
 from classrep.parts.extraction import TRACED_IMAGES, strongest
 from classrep.parts.part import Part, file_stems
@@ -22,6 +23,7 @@ from classrep.parts.pictures import Pictures
 from classrep.parts.tracing import contributions
 from classrep.sources.arguments import Images, items_of, subset
 
+INDEX = "index.html"
 MAX_IMAGES, TOP_IMAGES = 400, 12
 ROOTS, BRANCHES, DEPTH, PATCHES = 3, 2, 3, 3
 # A patch shows this many cells of its map, around the peak.
@@ -37,28 +39,37 @@ class Branch:
     children: list[Branch]
 
 
-def part_pages(parts: Sequence[Part], images: Images, *, settings: Settings | None = None) -> dict[str, str]:
+def part_pages(
+    parts: Sequence[Part], images: Images, *, reading: Reading | None = None, settings: Settings | None = None
+) -> dict[str, str]:
     """Give self-contained pages by file name: `index.html`, and one for each part."""
     items, settings = subset(list(items_of(images)), MAX_IMAGES), settings or Settings()
-    reading = settle(Reading(), items, threads=settings.threads)
-    loaded = {size: Pictures.load(items, size, reading, settings) for size in {p.origin.size for p in parts}}
-    pages, entries = {}, []
-    for part, stem in zip(parts, file_stems(part.name for part in parts), strict=True):
-        with torch.no_grad():
-            view = _View(part, loaded[part.origin.size])
-            patches, heats, trees = view.patches(view.heat, TOP_IMAGES), view.heat_maps(), view.trees()
-        pages[f"part-{stem}.html"] = render(
-            "part.html", title=part.name, part=part, patches=patches, heats=heats, trees=trees
-        )
-        entries.append((f"part-{stem}.html", part, patches[:6]))
-    return pages | {"index.html": render("parts.html", title="Parts", entries=entries)}
+    reading = settle(reading or Reading(), items, threads=settings.threads)
+    files = dict(zip(parts, page_names(parts), strict=True))
+    pages, samples = {}, {}
+    with torch.no_grad(), cores.using(settings.threads):
+        for size in {part.origin.size for part in parts}:
+            own = [part for part in parts if part.origin.size == size]
+            pictures = Pictures.load(items, size, reading, settings)
+            for part, best in zip(own, strongest(own, pictures.pixels, TOP_IMAGES), strict=True):
+                view = _View(part, pictures, best)
+                patches, heats, trees = view.patches(view.heat, TOP_IMAGES), view.heat_maps(), view.trees()
+                pages[files[part]] = render(
+                    "part.html", title=part.name, part=part, patches=patches, heats=heats, trees=trees
+                )
+                samples[part] = patches[:6]
+    entries = [(files[part], part, samples[part]) for part in parts]
+    return pages | {INDEX: render("parts.html", title="Parts", entries=entries)}
+
+
+def page_names(parts: Sequence[Part]) -> list[str]:
+    return [f"part-{stem}.html" for stem in file_stems(part.name for part in parts)]
 
 
 class _View:
     """One part on the images where it fires most."""
 
-    def __init__(self, part: Part, pictures: Pictures) -> None:
-        best = strongest(part, pictures.pixels, TOP_IMAGES)
+    def __init__(self, part: Part, pictures: Pictures, best: Tensor) -> None:
         items = (pictures.items[index] for index in best)
         self.part, self.circuit = part, part.circuit
         self.images = [

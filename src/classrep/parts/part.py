@@ -6,6 +6,7 @@ import logging
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from torch import Tensor
 from classrep.errors import ClassrepError, ModelFileError
 from classrep.files import PathLike, check_output, replacing
 from classrep.model import container
+from classrep.parts import cores
 from classrep.parts.circuit import Circuit, Node
 from classrep.parts.source import Origin
 
@@ -35,9 +37,12 @@ class Pick:
     localisation: float | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "neurons", tuple(dict.fromkeys(self.neurons)))
-        if not self.neurons or not all(isinstance(neuron, int) for neuron in self.neurons):
+        if not isinstance(self.name, str) or not isinstance(self.layer, str):
+            raise ClassrepError(f"The part {self.name!r} of the layer {self.layer!r} needs both names as text.")
+        neurons = list(self.neurons)
+        if not neurons or not all(isinstance(neuron, Integral) for neuron in neurons):
             raise ClassrepError(f"The part {self.name!r} needs one or more neurons, as whole numbers.")
+        object.__setattr__(self, "neurons", tuple(dict.fromkeys(map(int, neurons))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +59,14 @@ class Part:
     def name(self) -> str:
         return self.pick.name
 
-    @torch.no_grad()
     def maps(self, pixels: Tensor) -> Tensor:
         """Give (n, neurons, rows, columns) activations for (n, size, size, 3) pixels."""
-        runs = (self.circuit.run(self.origin.normalise(batch), [self.node]) for batch in pixels.split(32))
-        return torch.cat([self.circuit.pick(values, self.node, self.pick.neurons) for values in runs])
+
+        def run(batch: Tensor) -> Tensor:
+            values = self.circuit.run(self.origin.normalise(batch), [self.node])
+            return self.circuit.pick(values, self.node, self.pick.neurons)
+
+        return cores.by_batch(run, pixels)
 
     def save(self, path: PathLike) -> None:
         plain = [field.name for field in fields(Node) if field.name not in _ARRAYS]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,17 +57,6 @@ class Pictures:
     @property
     def labels(self) -> list[str]:
         return sorted({item.label for item in self.items if item.label})
-
-
-@contextmanager
-def torch_threads(settings: Settings) -> Iterator[None]:
-    """PyTorch's own default ignores a container's quota."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(thread_count(settings.threads))
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 # Written by hand: torchvision's transforms take no generator, and crop every image of a batch in the same way.

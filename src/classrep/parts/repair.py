@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import TypeAlias
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from classrep.parts import cores
 from classrep.parts.circuit import INPUT, Circuit, Node
 from classrep.parts.pictures import varied_views
 from classrep.parts.source import Origin
@@ -18,11 +20,13 @@ from classrep.parts.tracing import Outputs
 
 # From normalised images to the maps that each output should have.
 Teacher: TypeAlias = Callable[[Tensor], Sequence[Tensor]]
-REFIT_VIEWS, REFIT_PLACES = 256, 16_384
+REFIT_PLACES = 16_384
 BATCH = 32
+# Threads share a batch, but each needs this many images to be worth waking.
+SMALLEST_SHARE = 4
 # Each view is learned from this many times, since the source costs more to run than the part does to train.
 PASSES = 4
-MAX_VIEWS = 8000
+MAX_VIEWS, MAX_VIEW_BYTES = 8000, 2**30
 RATE = 0.01
 
 
@@ -41,13 +45,13 @@ def refit(part: Circuit, source: Circuit, images: Tensor, rng: torch.Generator) 
                 goal, others = node, []
             while goal.name not in theirs:
                 step = next(waiting)
-                theirs[step.name] = step(*source.inputs_of(step, theirs))
+                theirs[step.name] = cores.by_batch(step, *source.inputs_of(step, theirs))
             target = source.pick(theirs, goal.name, node.neurons) - sum(
                 part.pick(ours, n, node.neurons) for n in others
             )
             node = _least_squares(node, part.inputs_of(node, ours)[0], target, rng)
             _forget(theirs, source)
-        ours[node.name] = node(*part.inputs_of(node, ours))
+        ours[node.name] = cores.by_batch(node, *part.inputs_of(node, ours))
         nodes.append(node)
         _forget(ours, part)
     return Circuit(tuple(nodes))
@@ -65,10 +69,13 @@ def distil(
     progress: Callable[[int], None] | None,
 ) -> Circuit:
     """Train the part to give the teacher's maps on random views of `pixels`. Pruned connections stay pruned."""
-    views = torch.cat(list(varied_views(pixels, min(MAX_VIEWS, max(BATCH, steps * BATCH // PASSES)), rng)))
-    with torch.no_grad(), _quick_precision():
-        taught = [[maps.half() for maps in teacher(origin.normalise(batch))] for batch in views.split(32)]
-    targets = [torch.cat(maps) for maps in zip(*taught, strict=True)]
+    count = max(BATCH, min(steps * BATCH // PASSES, MAX_VIEWS, MAX_VIEW_BYTES // pixels[0].numel()))
+
+    def taught(batch: Tensor) -> list[Tensor]:
+        with _quick_precision():
+            return [batch, *(maps.half() for maps in teacher(origin.normalise(batch)))]
+
+    views, *targets = map(torch.cat, zip(*cores.each(taught, varied_views(pixels, count, rng)), strict=True))
     spreads = [maps[:512].float().std(dim=(0, 2, 3), keepdim=True) for maps in targets]
     spreads = [spread.clamp(min=0.1 * float(spread.mean()) + 1e-6) for spread in spreads]
 
@@ -79,16 +86,24 @@ def distil(
     )
     with torch.no_grad():
         optimiser = _Optimiser(student, student.run(origin.normalise(views[:32])))
+    learned = [tensor for _, weight, bias in student.weighted() for tensor in (weight, bias)]
+
+    @torch.enable_grad()
+    def gradients(rows: Tensor) -> Sequence[Tensor]:
+        """Give what some rows of a batch add to its gradients."""
+        with _quick_precision():
+            values = student.run(origin.normalise(views[rows]), outputs)
+        errors = [
+            ((student.pick(values, name, neurons).float() - target[rows]) / spread).square().mean(dim=(0, 2, 3))
+            for (name, neurons), target, spread in zip(outputs.items(), targets, spreads, strict=True)
+        ]
+        return torch.autograd.grad(torch.cat(errors).mean() * (len(rows) / BATCH), learned)
+
     order = torch.cat([torch.randperm(len(views), generator=rng) for _ in range(steps * BATCH // len(views) + 1)])
     for step, batch in enumerate(order[: steps * BATCH].split(BATCH) if steps else ()):
-        with torch.enable_grad():
-            with _quick_precision():
-                values = student.run(origin.normalise(views[batch]), outputs)
-            errors = [
-                ((student.pick(values, name, neurons).float() - target[batch]) / spread).square().mean(dim=(0, 2, 3))
-                for (name, neurons), target, spread in zip(outputs.items(), targets, spreads, strict=True)
-            ]
-            torch.cat(errors).mean().backward()
+        shares = cores.each(gradients, batch.tensor_split(min(cores.count(), BATCH // SMALLEST_SHARE)))
+        for tensor, *own in zip(learned, *shares, strict=True):
+            tensor.grad = reduce(torch.add, own)
         optimiser.step(RATE * min((step + 1) / 20, 1 - step / steps))
         if progress is not None:
             progress(BATCH)
@@ -122,18 +137,19 @@ class _Optimiser:
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        for weight, links, norms, momentum in self.layers:
+        def move(layer: tuple[Tensor, Tensor, Tensor, Tensor]) -> None:
+            weight, links, norms, momentum = layer
             assert weight.grad is not None
             gradient = weight.grad * links * norms[:, None, None, None]
             momentum.lerp_(gradient, 0.1)
             update = gradient.lerp(momentum, 0.9).flatten(1)
             update = _orthogonal(update) if weight.shape[1] > 1 else functional.normalize(update)
             weight -= (rate * norms[:, None] * update).view(weight.shape) * links
-            weight.grad = None
+
+        cores.each(move, self.layers)
         for group in self.biases.param_groups:
             group["lr"] = rate * group["scale"] / 4
         self.biases.step()
-        self.biases.zero_grad()
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:
@@ -161,7 +177,7 @@ def _least_squares(conv: Node, inputs: Tensor, target: Tensor, rng: torch.Genera
         wanted.append(maps.flatten(2)[:, :, places].transpose(1, 2).flatten(0, 1))
     x, y = torch.cat(rows), torch.cat(wanted)
     centred, old = x - x.mean(dim=0), conv.weight.flatten(1)
-    gram = (centred.T @ centred).double()
+    gram = reduce(torch.add, cores.each(lambda own: own.T @ own, centred.tensor_split(cores.count()))).double()
     # The ridge pulls towards the source's own filters.
     gram += torch.diag(0.003 * gram.diagonal() + 1e-4 * gram.diagonal().mean() + 1e-12)
     change = torch.linalg.solve(gram, (centred.T @ (y - x @ old.T)).double()).T.float()

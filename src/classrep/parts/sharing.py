@@ -33,6 +33,15 @@ def share(parts: Sequence[Part]) -> Circuit:
     return Circuit(tuple(_union(versions[name]) for name in order if name != INPUT))
 
 
+def is_within(part: Part, circuit: Circuit) -> bool:
+    """Whether a shared circuit holds exactly this part's filters, as it does for parts that were extracted together."""
+    cut = circuit.cut(outputs_of([part]))
+    ours = {node.name: (node.reads, weight) for node, weight, _ in part.circuit.cut(outputs_of([part])).weighted()}
+    return all(
+        ours[node.name][0] == node.reads and ours[node.name][1].equal(weight) for node, weight, _ in cut.weighted()
+    )
+
+
 def share_and_mend(parts: Sequence[Part], pixels: Tensor, recipe: Recipe) -> Circuit:
     """Share layers, then repair the result against the separate parts if that has changed any."""
     circuit, origin, outputs = share(parts), parts[0].origin, outputs_of(parts)

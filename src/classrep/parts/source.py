@@ -12,11 +12,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from classrep.errors import ClassrepError
+from classrep.errors import ClassrepError, option
 from classrep.features import timm_modules
 from classrep.features.space import check_size
 from classrep.features.tapping import check_layer, watching
 from classrep.files import PathLike
+from classrep.parts import cores
 from classrep.parts.circuit import ACTIVATIONS, Circuit, Node
 from classrep.parts.conversion import Conversion
 
@@ -42,7 +43,10 @@ class Origin:
 
 
 class Source:
-    """A timm network by name, or a copy of any `nn.Module` with its input's `mean` and `std`."""
+    """A timm network by name, or a copy of any `nn.Module` with its input's `mean` and `std`.
+
+    `operations` counts the multiply-adds that the whole network spends on an image.
+    """
 
     def __init__(
         self,
@@ -66,6 +70,7 @@ class Source:
             digest.update(value.numpy().tobytes())
         _, mean, std = timm_modules.input_of(self.module, size, mean, std)
         self.origin = Origin(name, digest.hexdigest(), size, mean, std, timm_modules.parameters(self.module))
+        self.operations = self._count_operations()
 
     def circuit(self, layers: Sequence[str]) -> tuple[Circuit, dict[str, str]]:
         """Give the network up to these layers, and the node that holds each."""
@@ -73,33 +78,38 @@ class Source:
         for layer in layers:
             check_layer(layer, conversion.layers, self.origin.name)
         nodes = {layer: conversion.node_of(layer) for layer in layers}
+        with cores.using(1):
+            conversion.check(layers, self.origin.size)
         whole = conversion.circuit
         return whole.cut({node: whole.neurons(node) for node in nodes.values()}, _everything), nodes
 
     def outputs(self, pixels: Tensor) -> Tensor:
         """Give what the whole network makes of each image, as a row of length 1. Maps are averaged."""
 
-        @torch.no_grad()
         def run(batch: Tensor) -> Tensor:
             output = self.module(self.origin.normalise(batch))
             while not isinstance(output, Tensor):
                 output = next(iter(output.values() if isinstance(output, Mapping) else output))
             return output.mean(dim=(2, 3)) if output.ndim == 4 else output.reshape(len(batch), -1)
 
-        return functional.normalize(torch.cat(list(map(run, pixels.split(32)))))
+        return functional.normalize(cores.by_batch(run, pixels))
 
-    @cached_property
     @torch.no_grad()
-    def operations(self) -> int:
-        """The multiply-adds that the whole network spends on an image."""
-        counts = []
+    def _count_operations(self) -> int:
+        counts, size = [], self.origin.size
 
         def count(name: str, output: Tensor) -> None:
             if isinstance(layer := self.module.get_submodule(name), nn.Conv2d | nn.Linear):
                 counts.append(output.numel() * layer.weight[0].numel())
 
-        with watching(self.module, count):
-            self.module(torch.zeros(1, 3, self.origin.size, self.origin.size))
+        try:
+            with watching(self.module, count):
+                self.module(torch.zeros(1, 3, size, size))
+        except Exception as error:  # This runs the network's own code, which may raise anything.
+            cause = str(error).partition("\n")[0]
+            raise ClassrepError(
+                f"{self.origin.name} fails on an RGB image of {size} px ({cause}). Give its own {option('size')}."
+            ) from error
         return sum(counts)
 
     @cached_property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from classrep.errors import ClassrepError
+from classrep.parts import cores
 from classrep.parts.circuit import ACTIVATIONS, INPUT, Circuit, Node
 
 # The neurons wanted from each node.
@@ -155,18 +157,25 @@ def _rank_neurons(circuit: Circuit, outputs: Outputs, images: Tensor, group: Map
     A neuron that those before it already predict comes later, since repair can do without it.
     """
     feeding = sorted({node.inputs[0] for node in circuit.nodes if node.op == "conv"} - {INPUT})
-    weights: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
-    moments: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
-    for batch in images.split(16) if feeding else ():
+
+    def trace(batch: Tensor) -> list[tuple[str, Tensor, Tensor]]:
+        """Give each feeding node's contributions, and the covariance of its neurons."""
         with torch.enable_grad():
             values = circuit.run(batch.clone().requires_grad_())
             totals = [circuit.pick(values, name, neurons).abs().sum() for name, neurons in outputs.items()]
             gradients = torch.autograd.grad(totals, [values[name] for name in feeding])
+        traces = []
         for name, gradient in zip(feeding, gradients, strict=True):
             value = values[name].detach()
             rows = value.movedim(1, 3).flatten(0, 2)
-            weights[group[name]] = weights[group[name]] + (value * gradient).abs().sum(dim=(0, 2, 3))
-            moments[group[name]] = moments[group[name]] + torch.cov(rows.T, correction=0)
+            traces.append((name, (value * gradient).abs().sum(dim=(0, 2, 3)), torch.cov(rows.T, correction=0)))
+        return traces
+
+    weights: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
+    moments: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
+    for name, weight, moment in chain.from_iterable(cores.each(trace, images.split(16) if feeding else ())):
+        weights[group[name]] = weights[group[name]] + weight
+        moments[group[name]] = moments[group[name]] + moment
     ranks = {}
     for name, weight in weights.items():
         required = [n for node, neurons in outputs.items() if group[node] == name for n in neurons]
