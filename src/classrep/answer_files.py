@@ -52,10 +52,10 @@ def write_csv(predictions: Iterable[Prediction], columns: Columns, stream: TextI
     writer = csv.DictWriter(stream, columns.names, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     for prediction in predictions:
-        writer.writerow(_row(prediction))
+        writer.writerow(csv_row(prediction))
 
 
-def _row(prediction: Prediction) -> dict[str, object]:
+def csv_row(prediction: Prediction) -> dict[str, object]:
     row: dict[str, Any] = prediction.to_dict()
     for rank, candidate in enumerate(row.pop("top", [])[1:], start=2):
         row |= {f"label_{rank}": candidate["label"], f"confidence_{rank}": candidate["confidence"]}

@@ -35,6 +35,7 @@ for command in (
     analyse.tune,
     analyse.layers,
     ship.export,
+    serving.label,
     serving.serve,
     use.demo,
 ):

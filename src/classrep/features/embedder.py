@@ -61,6 +61,10 @@ class Embedder:
             return self
         return Embedder(self.space.with_reading(reading), self.settings, self.runner, self._turns)
 
+    def with_settings(self, settings: Settings) -> Embedder:
+        """Give an embedder that caches or reports in another way, with the same loaded backbones and cores."""
+        return Embedder(self.space, settings, self.runner, self._turns)
+
     def settled(self, items: Iterable[Item]) -> Embedder:
         """Give the embedder to learn these images with: any levels that this one lacks are filled in from them."""
         return self.with_reading(settle(self.space.reading, items, threads=self.threads))
@@ -71,7 +75,7 @@ class Embedder:
             for threads in {1, self._threads_alone}:
                 self.runner.open(backbone, threads)
 
-    def stream(self, items: Iterable[Item]) -> Iterator[Embedded]:
+    def stream(self, items: Iterable[Item], *, dated: bool = False) -> Iterator[Embedded]:
         """Yield one result for each item, in order, with every look taken."""
 
         def take_all(looks: Looks) -> list[None]:
@@ -79,7 +83,7 @@ class Embedder:
                 looks.take(look, np.arange(len(looks)))
             return [None] * len(looks)
 
-        return (result for result, _ in self.map(items, take_all))
+        return (result for result, _ in self.map(items, take_all, dated=dated))
 
     def labelled(self, items: Sequence[Item], skipped: list[Skipped]) -> Iterator[Embedded]:
         """Yield the readable images' features, then fail if some class had none."""

@@ -2,17 +2,18 @@
 
 import io
 import threading
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from fastapi import FastAPI, File, Form, HTTPException, Query, Request, Response, UploadFile
+from fastapi import FastAPI, Form, HTTPException, Query, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.concurrency import run_in_threadpool
+from starlette.middleware.cors import CORSMiddleware
 
 from classrep import __version__
 from classrep.classifier import Classifier
@@ -22,19 +23,19 @@ from classrep.export import export_onnx
 from classrep.features.embedded import Embedded
 from classrep.features.embedder import Embedder
 from classrep.features.pooling import pooled
-from classrep.files import is_read_only
-from classrep.images.decode import declared_pixels
 from classrep.images.item import Item
+from classrep.labelling.desk import Desk
 from classrep.model.familiarity import DEFAULT_PASS_RATE
-from classrep.serve import schemas
+from classrep.serve import pictures, schemas
 from classrep.serve.guard import Guard, Policy
 from classrep.serve.metrics import Metered, Metrics
-from classrep.serve.store import Store, Unavailable
-from classrep.serve.uploads import InMemoryRoute
+from classrep.serve.pile_api import pile_routes
+from classrep.serve.served import Served
+from classrep.serve.uploads import InMemoryRoute, Name, Uploads, contents_of
 from classrep.sources.labels import class_name, readable
+from classrep.store import Store, Unavailable
 
 STATIC = Path(__file__).parent / "static"
-MAX_IMAGES = 256
 NO_TELEMETRY: Any = dict.fromkeys(["tracing", "metrics", "logs", "auto_configure"], False)
 PROBLEMS = {
     400: "The request can't be parsed.",
@@ -48,26 +49,43 @@ PROBLEMS = {
     503: "The model file can't be read or written.",
 }
 
-Uploads = Annotated[list[UploadFile], File(description="Image files. They are not kept.")]
 PassRate = Annotated[float, Query(gt=0, le=1, description="The share of known images that aren't called unknown.")]
 
 
-def create_app(store: Store, policy: Policy) -> FastAPI:
+def create_app(store: Store, policy: Policy, desk: Desk | None = None, sorted_folder: Path | None = None) -> FastAPI:
+    """`desk` is the pile to label, by default one of uploads; the page may sort it into `sorted_folder`."""
+    served = Served(store, policy, desk, sorted_folder)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        await run_in_threadpool(served.resume)
+        yield
+        await run_in_threadpool(served.close)
+
     problems: dict[int | str, Any] = {
         code: {"model": schemas.Problem, "description": d} for code, d in PROBLEMS.items()
     }
     # FastAPI's own docs pages load their scripts from another host.
     app = FastAPI(
-        title="classrep", version=__version__, docs_url=None, redoc_url=None, responses=problems, telemetry=NO_TELEMETRY
+        title="classrep",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        responses=problems,
+        telemetry=NO_TELEMETRY,
+        lifespan=lifespan,
     )
     app.router.route_class = InMemoryRoute
     metrics = Metrics()
     app.add_middleware(Guard, policy=policy)
     app.add_middleware(Metered, metrics=metrics)
+    if policy.origins:
+        app.add_middleware(CORSMiddleware, allow_origins=policy.origins, allow_methods=["*"], allow_headers=["*"])
     _add_error_handlers(app)
-    _add_images(app, store, policy, metrics)
-    _add_model(app, store, policy)
+    _add_images(app, served, metrics)
+    _add_model(app, served)
     _add_pages(app, store, metrics)
+    app.include_router(pile_routes(served))
     return app
 
 
@@ -83,30 +101,22 @@ def _add_error_handlers(app: FastAPI) -> None:
         return JSONResponse({"detail": "; ".join(causes)}, 422)
 
 
-def _add_images(app: FastAPI, store: Store, policy: Policy, metrics: Metrics) -> None:
+def _add_images(app: FastAPI, served: Served, metrics: Metrics) -> None:
     """All requests go through the model's one embedder, where they take turns on the cores."""
 
-    async def receive(uploads: list[UploadFile]) -> list[Item]:
-        if len(uploads) > MAX_IMAGES:
-            raise HTTPException(413, f"There are {len(uploads)} images, over the limit of {MAX_IMAGES} a request.")
-        contents = [await upload.read() for upload in uploads]
-        for upload, content in zip(uploads, contents, strict=True):
-            if (pixels := declared_pixels(content)) > policy.max_pixels:
-                raise HTTPException(
-                    413, f"{upload.filename} has {pixels:,} pixels, over the limit of {policy.max_pixels:,}. Shrink it."
-                )
-        return [Item(content) for content in contents]
+    def receive(uploads: list[UploadFile]) -> list[Item]:
+        return [Item(content) for content in contents_of(uploads, served.policy)]
 
     async def embedded(embedder: Embedder, items: list[Item]) -> list[Embedded]:
         return await run_in_threadpool(lambda: list(embedder.stream(items)))
 
-    @app.post("/v1/predict", response_model=list[schemas.PredictionRow | schemas.ErrorRow])  # type: ignore[valid-type]
+    @app.post("/v1/predict", response_model=schemas.prediction_rows(served.store.latest))
     async def predict(
         images: Uploads, top: Annotated[int, Query(ge=1)] = 5, pass_rate: PassRate = DEFAULT_PASS_RATE
     ) -> Response:
         """Classify images: one row each, in order. An unreadable image gets an error row."""
-        model = await _current(store)
-        answers, rows = await run_in_threadpool(model.predict, await receive(images), top=top, pass_rate=pass_rate), []
+        model = await served.current()
+        answers, rows = await run_in_threadpool(model.predict, receive(images), top=top, pass_rate=pass_rate), []
         for answer, upload in zip(answers, images, strict=True):
             metrics.images.labels("error" if answer.error else "unknown" if answer.unknown else "known").inc()
             rows.append(answer.to_dict() | {"path": upload.filename or ""})
@@ -115,8 +125,8 @@ def _add_images(app: FastAPI, store: Store, policy: Policy, metrics: Metrics) ->
     @app.post("/v1/features", response_model=list[schemas.FeatureRow | schemas.ErrorRow])
     async def features(images: Uploads) -> Response:
         """Give images' features, for a client that holds only the head."""
-        model, rows = await _current(store), list[dict[str, Any]]()
-        for result, upload in zip(await embedded(model.embedder, await receive(images)), images, strict=True):
+        model, rows = await served.current(), list[dict[str, Any]]()
+        for result, upload in zip(await embedded(model.embedder, receive(images)), images, strict=True):
             rows.append({"path": upload.filename or ""})
             if result.features is None:
                 rows[-1]["error"] = result.error
@@ -127,7 +137,7 @@ def _add_images(app: FastAPI, store: Store, policy: Policy, metrics: Metrics) ->
 
     @app.post("/v1/classes")
     async def add(
-        label: Annotated[str, Form(min_length=1, max_length=200, description="A new or existing class.")],
+        label: Annotated[Name, Form(description="A new or existing class.")],
         images: Uploads,
         move: Annotated[bool, Form(description="Correct these images: take them out of other classes.")] = False,
     ) -> schemas.Changed:
@@ -135,10 +145,8 @@ def _add_images(app: FastAPI, store: Store, policy: Policy, metrics: Metrics) ->
 
         A class that loses all its images to a move is kept beside the model file.
         """
-        name, model = class_name(label), await _current(store)
-        if not name.isprintable() or name in (".", ".."):
-            raise HTTPException(422, f"{name!r} couldn't be named in a URL. Choose another label.")
-        items = [replace(item, label=name) for item in await receive(images)]
+        model = await served.current()
+        items = model.steps.items(receive(images), label=label)
         embedder = await run_in_threadpool(model.embedder.settled, items)
         results = await embedded(embedder, items)
         skipped = [
@@ -152,36 +160,46 @@ def _add_images(app: FastAPI, store: Store, policy: Policy, metrics: Metrics) ->
         def edit(latest: Classifier) -> Change:
             return latest.absorb([result for result in results if result.error is None], embedder.space, move=move)
 
-        return await _changed(store, lambda: store.change(edit), skipped)
+        return await _changed(served.store, edit, skipped)
+
+    @app.post("/v1/forget")
+    async def forget(images: Uploads) -> schemas.Changed:
+        """Take images out of whichever classes hold them. They are matched by content."""
+        items, _ = receive(images), await served.current()
+        return await _changed(served.store, lambda model: model.remove(images=items), [])
+
+    @app.post("/v1/look", include_in_schema=False)
+    def look(images: Uploads) -> Response:
+        """Give the page one image's answer, with a picture of it and any heat map."""
+        return JSONResponse(pictures.look(served.model(), receive(images[:1])[0]))
 
 
-def _add_model(app: FastAPI, store: Store, policy: Policy) -> None:
+def _add_model(app: FastAPI, served: Served) -> None:
     # A download holds the whole file in memory, so only one is built at a time.
     building = threading.Lock()
 
     @app.get("/v1/classes")
     def classes() -> dict[str, int]:
         """List the classes, with their numbers of images."""
-        return store.current().classes
+        return served.model().classes
 
     @app.delete("/v1/classes/{label:path}", responses={404: {"model": schemas.Problem}})
     async def remove(label: str) -> schemas.Changed:
         """Remove a class. A backup of it is kept beside the model file."""
-        if class_name(label) not in (await _current(store)).classes:
+        if class_name(label) not in (await served.current()).classes:
             raise HTTPException(404, f"The model has no class {label!r}.")
-        return await _changed(store, lambda: store.change(lambda model: model.remove(label)), [])
+        return await _changed(served.store, lambda model: model.remove(label), [])
 
     @app.get("/v1/info")
     def info() -> dict[str, Any]:
         """Describe the model, as `classrep info --json` does, and say whether it can be edited here."""
-        model = store.current()
-        return model.info() | {"editable": policy.may_edit and model.contents.has_bank and not is_read_only(store.path)}
+        return served.model().info() | {"editable": served.is_editable, "has_pile": served.has_pile}
 
     @app.get("/v1/model", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})
     def download() -> Response:
         """Download the model file."""
         with building:
-            store.current().write(stream := io.BytesIO())
+            served.model().write(stream := io.BytesIO())
         return _file(stream.getvalue(), "model.crl")
 
     @app.get("/v1/model.onnx", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})
@@ -189,7 +207,7 @@ def _add_model(app: FastAPI, store: Store, policy: Policy) -> None:
         precision: Literal["int8", "fp32"] = "int8", head_only: bool = False, pass_rate: PassRate = DEFAULT_PASS_RATE
     ) -> Response:
         """Download the model as one ONNX file, or only its head."""
-        model = store.current()
+        model = served.model()
         with building:
             graph = export_onnx(model, precision=precision, head_only=head_only, pass_rate=pass_rate)
         return _file(graph, "head.onnx" if head_only else "model.onnx")
@@ -209,7 +227,8 @@ def _add_pages(app: FastAPI, store: Store, metrics: Metrics) -> None:
     @app.get("/health")
     async def health() -> dict[str, str]:
         """Answer while the model file can be served. It needs no token."""
-        await _current(store)
+        if store.is_stale():
+            await run_in_threadpool(store.current)
         return {"status": "ok"}
 
     @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
@@ -219,12 +238,10 @@ def _add_pages(app: FastAPI, store: Store, metrics: Metrics) -> None:
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
-async def _current(store: Store) -> Classifier:
-    return await run_in_threadpool(store.current) if store.is_stale() else store.latest
-
-
-async def _changed(store: Store, change: Callable[[], Change], skipped: list[schemas.ErrorRow]) -> schemas.Changed:
-    done = await run_in_threadpool(change)
+async def _changed(
+    store: Store, edit: Callable[[Classifier], Change], skipped: list[schemas.ErrorRow]
+) -> schemas.Changed:
+    done = await run_in_threadpool(store.change, edit)
     return schemas.Changed(
         added=done.added, removed=done.removed, unchanged=done.unchanged, skipped=skipped, classes=store.latest.classes
     )

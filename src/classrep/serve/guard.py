@@ -6,6 +6,7 @@ import asyncio
 import hmac
 import ipaddress
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -18,7 +19,7 @@ from classrep.errors import ClassrepError, worded
 # The page, and what it needs before it can ask for the token. None of it tells anything of the model.
 _PUBLIC = re.compile(r"/(|docs|health|openapi\.json|static/.*)")
 # A read-only service answers only these and GET, so a new route is closed until it is listed.
-_HARMLESS_POSTS = ("/v1/predict", "/v1/features")
+_HARMLESS_POSTS = ("/v1/predict", "/v1/features", "/v1/look")
 STALL_SECONDS = 30
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
@@ -41,7 +42,7 @@ def edits_option() -> str:
 
 @dataclass(frozen=True)
 class Policy:
-    """`edits` of None allows them only on loopback."""
+    """`edits` of None allows them only on loopback. `origins` are other addresses whose pages may call the service."""
 
     host: str = "127.0.0.1"
     token: str | None = None
@@ -49,13 +50,20 @@ class Policy:
     max_body: int = 64_000_000
     max_pixels: int = 64_000_000
     max_queue: int = 32
+    origins: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.token is not None and not re.fullmatch(r"[!-~]+", self.token):
             raise ClassrepError("The token is empty, or has spaces or characters outside ASCII. Choose another.")
-        if self.token is None and not is_loopback(self.host):
-            way = worded(python="Give one as `token`", command="Set CLASSREP_TOKEN, or pass --token")
-            raise ClassrepError(f"Other machines could reach {self.host!r}, so it needs a token. {way}.")
+        object.__setattr__(self, "origins", tuple(map(_origin, self.origins)))
+        for host in (self.host, *map(_without_port, self.origin_hosts)):
+            if self.token is None and not is_loopback(host):
+                way = worded(python="Give one as `token`", command="Set CLASSREP_TOKEN, or pass --token")
+                raise ClassrepError(f"Other machines could reach {host!r}, so it needs a token. {way}.")
+
+    @property
+    def origin_hosts(self) -> list[str]:
+        return [origin.partition("://")[2] for origin in self.origins]
 
     @property
     def may_edit(self) -> bool:
@@ -111,9 +119,11 @@ class Guard:
         # Another site can point its own name at loopback. It can't learn a token, so with one any name will do.
         if policy.token is None and not is_loopback(_without_port(host)):
             return HTTPException(403, "The Host header isn't localhost. To serve under another name, set a token.")
-        is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not is_public
-        if is_foreign or not self._has_own_origin(headers):
-            return HTTPException(403, "Requests from other sites are refused.")
+        origin = headers.get("origin")
+        is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") or not self._has_own_origin(headers)
+        # The page's own scripts always load, so that it can say why the rest is refused.
+        if is_foreign and not is_public and origin not in policy.origins:
+            return HTTPException(403, _other_site(origin, host))
         if policy.token is not None and not is_public:
             scheme, _, given = headers.get("authorization", "").partition(" ")
             if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(), policy.token.encode()):
@@ -143,6 +153,29 @@ class Guard:
         return HTTPException(
             413, f"The request is over the limit of {self.policy.max_body:,} bytes. Send less at once."
         )
+
+
+def _origin(given: str) -> str:
+    """Spell an origin as browsers send it."""
+    match = re.fullmatch(r"(https?)://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d+)?/?", given.lower())
+    if match is None:
+        raise ClassrepError(
+            f"{given!r} isn't an origin. Give a scheme, a host and any port, such as https://example.org:8443, "
+            "with no path and no wildcard."
+        )
+    scheme, host, port = match.groups("")
+    return f"{scheme}://{host}{'' if (scheme, port) in (('http', ':80'), ('https', ':443')) else port}"
+
+
+def _other_site(origin: str | None, host: str) -> str:
+    if origin is None or "://" not in origin:
+        return "Requests from other sites are refused."
+    way = worded(python=f"`origins=[{origin!r}]`", command=f"--allow-origin {origin}")
+    return (
+        f"Requests from other sites are refused: this one came from a page at {origin}, and was addressed to {host}. "
+        "A proxy causes that when it changes the name or the port. "
+        f"If that page is yours, start the service with {way}."
+    )
 
 
 def _route_path(scope: Scope) -> str:

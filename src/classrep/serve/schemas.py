@@ -6,14 +6,18 @@ from typing import Any
 
 from pydantic import BaseModel, Field, create_model
 
-from classrep.model.answers import EXTRA_FIELDS, Prediction
+from classrep.classifier import Classifier
+from classrep.model.answers import EXTRA_FIELDS
 
-_ANSWER: dict[str, Any] = {
-    field.name: (field.kind, Field(description=field.meaning)) for field in Prediction.answer_fields()
-}
-# An upload is one whole image, so this is the only extra field that its row can have.
-_ANSWER["taken"] = EXTRA_FIELDS["taken"].kind, Field(None, description=EXTRA_FIELDS["taken"].meaning)
-PredictionRow = create_model("PredictionRow", path=(str, Field(description="The upload's file name.")), **_ANSWER)
+
+def prediction_rows(model: Classifier) -> Any:
+    """Give the shape of the answers of a model's task."""
+    own = model.steps.bank_type.model_type.answer_type.answer_fields()
+    fields: dict[str, Any] = {field.name: (field.kind, Field(description=field.meaning)) for field in own}
+    # An upload is one whole image, so this is the only extra field that its row can have.
+    fields["taken"] = EXTRA_FIELDS["taken"].kind, Field(None, description=EXTRA_FIELDS["taken"].meaning)
+    row = create_model("PredictionRow", path=(str, Field(description="The upload's file name.")), **fields)
+    return list[row | ErrorRow]  # type: ignore[valid-type]
 
 
 class FeatureRow(BaseModel):

@@ -1,13 +1,15 @@
-"""The served model: always one whole version of its file, which other programs may also change."""
+"""Store: a model that stays open. It is always one whole version of its file, which others may also change."""
 
 from __future__ import annotations
 
 import ctypes
 import gc
 import logging
+import re
+import sqlite3
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import count
@@ -55,6 +57,11 @@ class Store:
         """The model as it was last read or saved."""
         return self._state[1]
 
+    @property
+    def work_folder(self) -> Path:
+        """Where the page keeps its journal and its uploads."""
+        return self.path.with_name(f"{self.path.name}.work")
+
     def is_stale(self) -> bool:
         return self._stamp() not in (None, self._state[0])
 
@@ -66,38 +73,59 @@ class Store:
         return self.latest
 
     def change(self, edit: Callable[[Classifier], T]) -> T:
-        """Apply an edit to the latest model. It is on disk when this returns."""
-        if is_read_only(self.path):
-            raise ClassrepError("The model file is read-only. Make it writable, or serve a copy.")
+        """Apply an edit to a copy of the latest model, keeping any class that it drops. It is on disk on return."""
+        results = []
+
+        def edited(before: Classifier) -> Classifier:
+            results.append(edit(model := before.copy()))
+            if lost := before.classes.keys() - model.classes.keys():
+                self.keep_removed(before, lost)
+            return model
+
+        self.replace(edited)
+        return results[0]
+
+    def replace(self, make: Callable[[Classifier], Classifier]) -> Classifier:
+        """Save and serve the model that is made from the latest one, and give it."""
+        self.require_writable()
         # The file's lock comes first, so that waiting for another program doesn't hold up predictions.
         with ExitStack() as stack:
-            with _private("locked"):
+            with private("locked"):
                 stack.enter_context(locked(self.path))
-            before = self.current()
-            result = edit(model := before.copy())
-            self._keep_lost_classes(before, model)
+            model = make(self.current())
             if model.classes:
                 model.fitted  # noqa: B018  Derived before the lock below is taken.
-            with self._lock, _private("saved"):
+            with self._lock, private("saved"):
                 model.save(self.path)
                 self._state = self._stamp(), model
         _release_memory()
-        return result
+        return model
 
-    def _keep_lost_classes(self, before: Classifier, after: Classifier) -> None:
-        """Save the classes that an edit drops as a model of their own, beside this one, which `merge` can restore."""
-        if lost := before.classes.keys() - after.classes.keys():
-            kept = before.with_bank(before.bank.remove(before.classes.keys() - lost))
-            names = (self.path.with_suffix(f".removed-{number}.crl") for number in count(1))
-            with _private("backed up"):
-                backup = next(name for name in names if not name.exists())
-                with replacing(backup, like=self.path) as stream:
-                    kept.write(stream)
+    def require_writable(self) -> None:
+        if is_read_only(self.path):
+            raise ClassrepError("The model file is read-only. Make it writable, or serve a copy.")
+
+    def keep_removed(self, model: Classifier, classes: Collection[str]) -> None:
+        """Save some classes as a model of their own, beside this one, which `merge` can restore."""
+        kept = model.with_bank(model.bank.remove(model.classes.keys() - set(classes)))
+        with private("backed up"):
+            backup = next(path for path in map(self.removed_file, count(1)) if not path.exists())
+            with replacing(backup, like=self.path) as stream:
+                kept.write(stream)
+
+    def removed_file(self, number: int) -> Path:
+        return self.path.with_suffix(f".removed-{number}.crl")
+
+    def removed_numbers(self) -> list[int]:
+        """Give the numbers of the files that `keep_removed` wrote, the latest first."""
+        pattern = re.compile(rf"{re.escape(self.path.stem)}\.removed-([1-9][0-9]*)\.crl")
+        matches = (pattern.fullmatch(path.name) for path in self.path.parent.iterdir())
+        return sorted((int(match[1]) for match in matches if match), reverse=True)
 
     def _refresh(self) -> None:
         (known, old), stamp = self._state, self._stamp()
         if stamp not in (None, known):
-            with _private("read"):
+            with private("read"):
                 model = Classifier.load(self.path, settings=self._settings)
             if model.space.looks == old.space.looks:
                 model = model.with_embedder(old.embedder.with_reading(model.space.reading))
@@ -119,11 +147,10 @@ def _release_memory() -> None:
 
 
 @contextmanager
-def _private(done: str) -> Iterator[None]:
+def private(done: str, what: str = "The model file") -> Iterator[None]:
+    """Keep the cause of a fault in the server's files for its log."""
     try:
         yield
-    except (ClassrepError, OSError) as error:
+    except (ClassrepError, OSError, sqlite3.Error) as error:
         log.error("%s", error)
-        raise Unavailable(
-            f"The model file couldn't be {done}, so nothing changed. The server's log says why."
-        ) from None
+        raise Unavailable(f"{what} couldn't be {done}, so nothing changed. The server's log says why.") from None

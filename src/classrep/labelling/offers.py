@@ -1,0 +1,136 @@
+"""What a desk shows its user: counts, lists of images, groups to name, and single images to ask about."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+from classrep.classifier import Classifier
+from classrep.labelling.choosing import choose
+from classrep.labelling.desk import State
+from classrep.labelling.estimate import Check, Estimate, estimate
+from classrep.labelling.grouping import groups_around, likest
+from classrep.labelling.holdings import samples
+from classrep.labelling.verdict import Verdict
+from classrep.model.answers import Question
+
+Kind = Literal["all", "labelled", "unlabelled", "sure", "unsure", "unknown"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+GROUP_SIZE, CANDIDATES = 24, 4
+# More groups are made than are shown, since a few would each lie between several kinds.
+GROUPS_AT_ONCE = 16
+# Groups wait until this many images have been read, if there are so many.
+FIRST_IMAGES = 150
+# One question in this many is a spot check.
+CHECK_EVERY = 3
+
+
+@dataclass(frozen=True)
+class ClassCounts:
+    """`examples` counts all that the model holds, and `labelled` those of them that are in this pile."""
+
+    name: str
+    examples: int
+    labelled: int
+    guessed: int
+
+
+def mask_of(state: State, kind: Kind) -> np.ndarray:
+    if kind == "all":
+        return np.ones(len(state.pile), bool)
+    if kind in ("labelled", "unlabelled"):
+        return state.is_labelled == (kind == "labelled")
+    return ~state.is_labelled & (state.guesses.rows["verdict"] == Verdict[kind.upper()])
+
+
+def class_counts(state: State) -> list[ClassCounts]:
+    labelled = Counter(name for labels in state.labels.values() for name in labels)
+    guessed = state.guesses.counts(~state.is_labelled)
+    return [ClassCounts(name, count, labelled[name], guessed[name]) for name, count in state.model.classes.items()]
+
+
+def estimate_of(state: State, checks: Sequence[Check]) -> Estimate | None:
+    """Only the checks of this pile count. There is no estimate before the model has a confidence."""
+    chances = state.guesses.chances()[~state.is_labelled]
+    if np.isnan(chances).all():
+        return None
+    return estimate(chances, len(state.labels), [each for each in checks if each.id in state.pile.rows])
+
+
+def listing(
+    state: State, kind: Kind = "all", *, label: str | None = None, text: str = "", like: np.ndarray | None = None
+) -> np.ndarray:
+    """Give the rows that pass the filters. `text` is part of a file's name, and `like` an image's features.
+
+    They come likest first. Otherwise the doubtful come most doubtful first, a class's guesses surest first and
+    before its labels, and all else by name.
+    """
+    pile, table, mask = state.pile, state.guesses.rows, mask_of(state, kind)
+    if label is not None:
+        is_member = state.guesses.of_class(label) & ~state.is_labelled
+        is_member[[row for row, labels in state.labels.items() if label in labels]] = True
+        mask = mask & is_member
+    if text := text.casefold():
+        mask = mask & np.array([any(text in each.name.casefold() for each in own) for own in pile.pictures], bool)
+    if like is not None and pile.map is not None:
+        order = likest(pile.map, pile.map.place(like[None])[0])
+    elif kind in ("unsure", "unknown"):
+        order = np.argsort(table["confidence" if kind == "unsure" else "familiarity"], kind="stable")
+    elif label is not None:
+        order = np.argsort(np.where(state.is_labelled, 1, -np.nan_to_num(table["confidence"], nan=0.5)), kind="stable")
+    else:
+        order = pile.by_name
+    return order[mask[order]]
+
+
+def groups(state: State, count: int, passed: Collection[int] = ()) -> list[np.ndarray]:
+    """Give groups of like unlabelled images, the most useful first. `passed` are ids that are shown or skipped."""
+    is_early = len(state.pile) < FIRST_IMAGES and state.waiting != 0
+    # With last week's model, new kinds can come first only once it has answered.
+    is_unjudged = state.model.classes and not state.labels and len(state.unanswered) > len(state.pile) / 2
+    if state.pile.map is None or is_early or is_unjudged:
+        return []
+    done = _dealt_with(state, passed)
+    picks = _chosen(state, max(count, GROUPS_AT_ONCE), done)
+    return groups_around(state.pile.map, picks, size=GROUP_SIZE, labelled=done)[:count]
+
+
+def questions(state: State, count: int, passed: Collection[int], rng: np.random.Generator) -> list[tuple[int, bool]]:
+    """Give rows to ask about, each with whether it is a spot check. The others are the doubtful and the unlike."""
+    if state.pile.map is None:
+        return []
+    done = _dealt_with(state, passed)
+    left = np.setdiff1d(np.arange(len(state.pile)), done)
+    checks = rng.permutation(left)[: count // CHECK_EVERY].tolist()
+    asked = [(row, False) for row in _chosen(state, count - len(checks), np.append(done, checks).astype(int)).tolist()]
+    for place, row in enumerate(checks):
+        asked.insert(CHECK_EVERY * place + CHECK_EVERY - 1, (row, True))
+    return asked
+
+
+def candidates(state: State, row: int, saved: Classifier) -> list[str]:
+    """Give an image's likeliest classes: its guess, and then those of the last saved model that still exist."""
+    names = list(state.guesses.names(row) or ())
+    if saved.classes:
+        (answer,) = saved.fitted.predict(state.pile.features[row : row + 1], Question(CANDIDATES))
+        chances = answer.probabilities or {}
+        names += [each.label for each in answer.top] + sorted(chances, key=lambda name: -chances[name])[:CANDIDATES]
+    return [name for name in dict.fromkeys(names) if name in state.model.classes]
+
+
+def _dealt_with(state: State, passed: Collection[int]) -> np.ndarray:
+    rows = state.pile.rows
+    return np.array(sorted({*state.labels, *(rows[each] for each in passed if each in rows)}), np.intp)
+
+
+def _chosen(state: State, count: int, done: np.ndarray) -> np.ndarray:
+    pile, table = state.pile, state.guesses.rows
+    assert pile.map is not None
+    known = pile.map.place(samples(state.model.bank, pile.space.width, except_ids=pile.ids))
+    return choose(
+        pile.map, count, labelled=done, known=known, confidence=table["confidence"], familiarity=table["familiarity"]
+    )

@@ -1,0 +1,136 @@
+// The first view: groups of like images, each to be named at once.
+import { byId, counted, element, named, number, redraw } from "./dom.js";
+import { explainEmpty, linkTo } from "./empty.js";
+import { button, reporting } from "./messages.js";
+import { post } from "./net.js";
+import { choiceOf, keyCap } from "./picker.js";
+import { classes, hasClass, label, on, state, takesSets } from "./state.js";
+import { tile } from "./tiles.js";
+import { view } from "./viewer.js";
+
+const SHOWN = 4;
+const names = document.body.appendChild(element("datalist", { id: "class-names" }));
+const accepted = new Map(); // Cards by step, for undo.
+let skipped = [], isFetching = false, askedAt = null;
+
+const cards = () => [...byId("groups").children];
+const isShown = () => !byId("groups-view").hidden;
+
+function groupCard(ids) {
+  const heading = element("h2"), hint = element("span", { className: "chips" });
+  const name = element("input", { placeholder: takesSets() ? "Their labels, with commas between" : "What are these?", ariaLabel: "The group's class", maxLength: 200, dir: "auto", autocomplete: "off" });
+  name.setAttribute("list", names.id);
+  const accept = element("button", { className: "primary" });
+  const tiles = ids.map((id) => Object.assign(tile(id, { onZoom: () => view(ids, id), onDetails: () => queueMicrotask(update) }), { role: "checkbox", ariaChecked: "true" }));
+  // An image that has been labelled elsewhere since is no longer part of the group.
+  const open = () => tiles.filter((each) => !each.details?.labels);
+  const ticked = () => open().filter((each) => each.ariaChecked === "true");
+  let typed = [];
+
+  function update() {
+    if (card.isConnected && !card.isBusy && !open().length) return close();
+    for (const each of tiles) each.classList.toggle("gone", Boolean(each.details?.labels));
+    typed = (takesSets() ? name.value.split(",") : [name.value]).map(choiceOf).filter((each) => each.name);
+    heading.textContent = counted(open().length, "image");
+    accept.textContent = `Accept ${number(ticked().length)}${typed.some((each) => each.isNew) ? " as a new class" : ""}`;
+    accept.disabled = !typed.length || !ticked().length;
+    const guess = commonGuess(ticked());
+    redraw(hint, guess, () => {
+      if (guess.isUnknown) return [element("span", { className: "tag unknown" }, "Perhaps a new kind")];
+      return [guess.name && button(["Accept as ", named(guess.name), keyCap(guess.name)], () => card.accept([guess]))];
+    });
+  }
+
+  function close() {
+    const [next, hadFocus] = [card.nextElementSibling, card.contains(document.activeElement)];
+    card.remove();
+    // On a phone, the keyboard would cover the group.
+    if (hadFocus && matchMedia("(pointer: fine)").matches) next?.querySelector("input").focus({ preventScroll: true });
+    next?.scrollIntoView({ block: "nearest" });
+    topUp(true);
+  }
+
+  const tickAll = (isTicked) => (tiles.forEach((each) => (each.ariaChecked = isTicked)), update());
+  const skip = () => ((skipped = [...skipped, ...ids]), close());
+  const card = element(
+    "form",
+    { className: "card group" },
+    element("div", { className: "row" }, heading, hint, button("All", () => tickAll(true), { className: "quiet" }), button("None", () => tickAll(false), { className: "quiet" })),
+    element("div", { className: "tiles" }, ...tiles),
+    element("div", { className: "row naming" }, name, accept, button("Skip", skip)),
+  );
+  tiles.forEach((each, place) => {
+    each.tabIndex = place ? -1 : 0;
+    each.onclick = () => ((each.ariaChecked = each.ariaChecked !== "true"), update());
+    each.onkeydown = (event) => {
+      const move = { ArrowRight: 1, ArrowLeft: -1 }[event.key];
+      if (move) open()[open().indexOf(each) + move]?.focus();
+      else if (event.key === " ") each.click();
+      else return;
+      event.preventDefault();
+    };
+  });
+  card.accept = reporting(async (choices) => {
+    if (card.isBusy || !ticked().length) return;
+    card.isBusy = true;
+    try {
+      accepted.set(await label(ticked().map((each) => each.dataset.id), choices), card);
+      close();
+    } finally {
+      card.isBusy = false;
+    }
+  });
+  card.onsubmit = (event) => (event.preventDefault(), card.accept(typed));
+  name.oninput = update;
+  update();
+  return Object.assign(card, { ids, update, forget: () => tiles.forEach((each) => (each.details = null)) });
+}
+
+// Gives what the model says of most of a group: a class that it is sure of, or that they are unknown.
+function commonGuess(tiles) {
+  const guesses = tiles.map(({ details }) => (details?.verdict === "unknown" ? true : details?.verdict === "sure" && details.guess.length === 1 && details.guess[0]));
+  const [most] = [...Map.groupBy(guesses, (each) => each)].find(([, own]) => own.length > tiles.length / 2) ?? [];
+  return most === true ? { isUnknown: true } : hasClass(most) ? { name: most } : {};
+}
+
+// Groups on the page stay as they are, since the user may be at work on any of them.
+const topUp = reporting(async (isDue = false) => {
+  if (!isShown() || isFetching) return;
+  if (cards().length < SHOWN && (isDue || askedAt !== state.status.version)) {
+    [isFetching, askedAt] = [true, state.status.version];
+    try {
+      const passed = [...skipped, ...cards().flatMap((card) => card.ids)];
+      byId("groups").append(...(await post("pile/groups", { count: SHOWN - cards().length, passed })).map(groupCard));
+    } finally {
+      isFetching = false;
+    }
+  }
+  explainEmpty(byId("no-groups"), !cards().length, () => {
+    if (!state.status.counts.unlabelled) return ["Every image has a label", linkTo("finish", "Finish")];
+    if (state.status.unanswered) return ["Looking for groups…"];
+    if (!skipped.length) return ["No more groups", "The images that are left are near-copies of labelled ones.", linkTo("finish", "Finish")];
+    return ["You skipped the rest", button("Show them again", () => ((skipped = []), topUp(true)))];
+  });
+});
+
+on("status", () => {
+  redraw(names, classes().map(({ name }) => name), () => classes().map(({ name }) => new Option(name)));
+  for (const card of cards()) card.update();
+  topUp();
+});
+on("undone", (step) => {
+  const card = accepted.get(step);
+  if (!card) return;
+  card.forget();
+  byId("groups").prepend(card);
+  card.update();
+  card.scrollIntoView({ block: "nearest" });
+});
+
+export const groups = {
+  show: () => topUp(true),
+  chooseClass(name) {
+    const inView = cards().find((card) => card.getBoundingClientRect().top >= byId("groups-view").getBoundingClientRect().top);
+    (document.activeElement.closest(".group") ?? inView)?.accept([{ name }]);
+  },
+};
