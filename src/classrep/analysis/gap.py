@@ -1,4 +1,4 @@
-"""The gap between two domains (CRL Sections III-D, IV-B and IV-C), and drift in unlabelled images."""
+"""The gap between two domains (CRL Sections III-D, IV-B and IV-C)."""
 
 from __future__ import annotations
 
@@ -6,18 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
+from classrep.accounts import LISTED, Account, Opening, Table, percent
+from classrep.analysis.distributions import histogram, ks_distance
 from classrep.classifier import Classifier
 from classrep.errors import ClassrepError
-from classrep.features.embedded import Skipped, skip
 from classrep.features.pooling import pooled
 from classrep.model.algebra import unit_rows
-from classrep.model.answers import UNCALIBRATED, Question
 from classrep.model.bank import Bank
-from classrep.model.familiarity import DEFAULT_PASS_RATE
-from classrep.model.model import Model
-from classrep.sources.arguments import Images, items_of
 
 # The paper's cut-offs on the difference of medians.
 NEAR, FAR = 0.05, 0.3
@@ -25,8 +21,6 @@ NEAR, FAR = 0.05, 0.3
 ACCURACY_DROP = 0.1
 # Pairs are taken among at most this many classes.
 MAX_CLASSES = 2000
-# Drift needs a KS distance this large, and this unlikely by chance.
-DRIFT_KS, DRIFT_P = 0.2, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,14 +63,24 @@ class Domain:
         known = ~np.isnan(accuracy)
         if known.sum() < 3 or not np.ptp(accuracy[known]) or not np.ptp(self.group_similarity[known]):
             return None
+        from scipy import stats
+
         return float(stats.spearmanr(accuracy[known], self.group_similarity[known]).statistic)
+
+    def table(self, title: str, limit: int) -> Table:
+        """List the classes that are most like the others."""
+        rows = [
+            [self.labels[n], f"{self.group_similarity[n]:.3f}", percent(self.class_accuracy[n])]
+            for n in np.argsort(-self.group_similarity, kind="stable")[:limit]
+        ]
+        return Table([title, "similarity to the others", "expected accuracy"], rows)
 
     def to_dict(self) -> dict[str, Any]:
         classes = zip(self.labels, self.group_similarity.tolist(), self.class_accuracy, strict=True)
         return {
             "expected_accuracy": self.expected_accuracy,
             "accuracy_similarity_correlation": self.correlation,
-            "histogram": _histogram(self.similarities),
+            "histogram": histogram(self.similarities),
             "classes": {name: {"group_similarity": g, "expected_accuracy": a} for name, g, a in classes},
         }
 
@@ -87,7 +91,23 @@ class Gap:
     target: Domain
     ks: float
     verdict: str
-    reason: str
+    opening: Opening
+
+    @property
+    def reason(self) -> str:
+        return self.opening.conclusion
+
+    def account(self) -> Account:
+        models = [
+            [name, len(domain.labels), f"{domain.median:.3f}", percent(domain.expected_accuracy)]
+            for name, domain in (("first", self.source), ("second", self.target))
+        ]
+        return [
+            Table(["model", "classes", "usual similarity", "expected accuracy"], models),
+            "Similarity is between two classes' average images: 0 is unrelated, and 1 is the same.",
+            self.target.table("second model's least distinct classes", LISTED),
+            f"Verdict: {self.verdict}.",
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -101,97 +121,28 @@ class Gap:
         }
 
 
-@dataclass(frozen=True, eq=False)
-class Drift:
-    """`source` holds the familiarity of the model's held-out images, and `target` that of the new ones."""
-
-    source: np.ndarray = field(repr=False)
-    target: np.ndarray = field(repr=False)
-    threshold: float
-    expected_unknown_rate: float
-    unknown_rate: float
-    ks: float
-    verdict: str
-    reason: str
-    skipped: list[Skipped]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "ks": self.ks,
-            "source_median": float(np.median(self.source)),
-            "target_median": float(np.median(self.target)),
-            "images": len(self.target),
-            "unknown_rate": self.unknown_rate,
-            "expected_unknown_rate": self.expected_unknown_rate,
-            "verdict": self.verdict,
-            "reason": self.reason,
-            "source": {"histogram": _histogram(self.source)},
-            "target": {"histogram": _histogram(self.target)},
-            "skipped": len(self.skipped),
-        }
-
-
 def domain_gap(source: Classifier, target: Classifier) -> Gap:
     """Compare how alike each model's representatives are, by the two-sample KS distance (Eq. 6)."""
     source.space.require_same(target.space)
     ours, theirs = Domain.of(source), Domain.of(target)
-    return Gap(ours, theirs, _ks(ours.similarities, theirs.similarities)[0], *_verdict(ours, theirs))
+    return Gap(ours, theirs, ks_distance(ours.similarities, theirs.similarities), *_verdict(ours, theirs))
 
 
-def drift(model: Classifier, images: Images, *, pass_rate: float = DEFAULT_PASS_RATE) -> Drift:
-    """Compare unlabelled images' familiarity with that of the model's own held-out images."""
-    outlook, skipped = model.fitted_as(Model).outlook, list[Skipped]()
-    if outlook is None:
-        raise ClassrepError(UNCALIBRATED)
-    # Familiarity is a rank among the held-out images, so theirs is spread evenly.
-    source, threshold = np.linspace(0, 1, outlook.tried.sum() + 2)[1:-1], 1 - pass_rate
-    familiarities = []
-    question = Question(1, pass_rate, every_look=True)
-    for result, prediction in model.predictor(question).of_items(model.embedder, items_of(images)):
-        if result.error is None:
-            familiarities.append(prediction.familiarity)
-        else:
-            skip(result.item.path, result.error, skipped)
-    if not familiarities:
-        raise ClassrepError("No image could be read, so there is nothing to compare.")
-    target = np.array(familiarities)
-    flagged, expected = int((target < threshold).sum()), 1 - pass_rate
-    ks, p_value = _ks(source, target)
-    # The threshold is itself an estimate, so the new images are tested against the held-out ones, not the rate.
-    counts = [[flagged, len(target) - flagged], [int((source < threshold).sum()), int((source >= threshold).sum())]]
-    too_many = flagged / len(target) > 2 * expected and stats.fisher_exact(counts, "greater").pvalue < DRIFT_P
-    shifted = ks > DRIFT_KS and p_value < DRIFT_P and np.median(target) < np.median(source)
-    reason = f"{flagged / len(target):.1%} of the images are unknown, where {expected:.1%} would be expected."
-    if too_many or shifted:
-        verdict, reason = "drift", f"{reason} They look less like the model's classes than its own images do."
-    else:
-        verdict, reason = "no drift", f"{reason} Nothing here shows that they differ from the model's own images."
-    return Drift(source, target, threshold, expected, flagged / len(target), ks, verdict, reason, skipped)
-
-
-def _verdict(source: Domain, target: Domain) -> tuple[str, str]:
+def _verdict(source: Domain, target: Domain) -> tuple[str, Opening]:
     difference = target.median - source.median
-    closer = f"The target's classes are more alike than the source's (median {difference:+.2f})"
+    closer = "The second model's classes are more alike than the first's"
+    tune = "Add images of the least distinct classes, or look for a better network with `classrep tune`."
     if difference > NEAR:
         if source.expected_accuracy is None or target.expected_accuracy is None:
             if difference >= FAR:
-                return "negative transfer", f"{closer}, so expect them to be confused."
+                return "negative transfer", Opening(f"{closer}, so expect them to be confused.", tune, "bad")
         elif target.expected_accuracy < source.expected_accuracy - ACCURACY_DROP:
-            accuracies = f"{source.expected_accuracy:.0%} to {target.expected_accuracy:.0%}"
-            return "negative transfer", f"{closer}, and expected accuracy falls from {accuracies}. Try `tune`."
+            fall = f"expected accuracy falls from {source.expected_accuracy:.0%} to {target.expected_accuracy:.0%}"
+            return "negative transfer", Opening(f"{closer}, and {fall}.", tune, "bad")
+    measure = "There is no reason here to change the network. Measure the second model with `classrep evaluate`."
     if set(source.labels) == set(target.labels) and abs(difference) <= NEAR:
-        return "homogeneous", "The classes are the same, and are about as far apart in both."
+        return "homogeneous", Opening("Both models have the same classes, about as far apart.", measure, "good")
     if difference > NEAR:
-        return "heterogeneous", f"{closer}, but nothing shows that they will be confused much more."
-    return "heterogeneous", "The domains differ, but the target's classes are no closer together than the source's."
-
-
-def _ks(one: np.ndarray, other: np.ndarray) -> tuple[float, float]:
-    with np.errstate(divide="ignore", invalid="ignore"):
-        result = stats.ks_2samp(one, other, method="asymp")
-    return float(result.statistic), float(result.pvalue)
-
-
-def _histogram(values: np.ndarray) -> dict[str, list[float]]:
-    counts, edges = np.histogram(values.clip(-1, 1), 40, (-1, 1))
-    return {"edges": edges.round(2).tolist(), "counts": counts.tolist()}
+        return "heterogeneous", Opening(f"{closer}, but nothing shows that they will be confused much more.", measure)
+    apart = "The models differ, but the second's classes are no more alike than the first's."
+    return "heterogeneous", Opening(apart, measure, "good")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,13 +10,13 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from classrep.analysis.duplicates import MAX_COPIES
+from classrep.analysis.near_copies import near_copy_sets, whole_sample
 from classrep.features.space import FeatureSpace
 from classrep.model.derive import Study
 from classrep.model.heads import block_means
 from classrep.model.held_out import is_right
 from classrep.model.policy import fit_trial
-from classrep.model.related import find_relations
-from classrep.model.representative import NO_GROUP, Representative
+from classrep.model.representative import NO_GROUP
 from classrep.model.table import SampleTable
 from classrep.model.weighing import label_likelihoods
 from classrep.threads import serial_blas
@@ -30,8 +29,6 @@ OVERLAP, MIN_CONFUSED = 0.15, 3
 DOUBTFUL, LIKELY = 0.1, 0.5
 # A correction is sure if the suggested class has this chance of being the right one.
 SURE = 0.9
-# Near-copies are sought among so many images of a class at a time, since that takes every pair of them.
-MAX_RELATED = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,13 +73,14 @@ def check_labels(
 ) -> Verdicts:
     """Judge (n, width) fp16 features, whose `labels` number the classes from 0 with no gaps."""
     _, rows, position = np.unique(np.column_stack([labels.astype(np.uint64), ids]), True, True, axis=0)
-    edges = np.flatnonzero(np.diff(labels[rows])) + 1
-    # Unlike a model's, these samples keep every image.
-    classes = [_representative(features[own], ids[own]) for own in np.split(rows, edges)]
     best, (wrong, best_chance, strange) = np.full(len(rows), -1), np.zeros((3, len(rows)))
     with serial_blas():
-        units = np.split(fold_units(_near_copies(classes, space, threads), units[rows]), edges)
-        table = SampleTable.of([replace(each, sample_groups=own) for each, own in zip(classes, units, strict=True)])
+        units = fold_units(near_copy_sets(features, labels, space, threads), units)
+        classes = [
+            replace(whole_sample(features[own], ids[own]), sample_groups=units[own])
+            for own in np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1)
+        ]
+        table = SampleTable.of(classes)
         study = Study.of(table, space, block_means, min(threads, 2), limit=len(rows))
         if (held := study.held) is None:
             return Verdicts(best[position], wrong[position], best_chance[position], strange[position], [])
@@ -106,23 +104,6 @@ def check_labels(
     ]
     overlaps.sort(key=lambda each: -each[2])
     return Verdicts(best[position], wrong[position], best_chance[position], strange[position], overlaps)
-
-
-def _representative(sample: np.ndarray, ids: np.ndarray) -> Representative:
-    groups, corrected = np.full(len(ids), NO_GROUP, np.uint64), np.zeros(len(ids), np.uint8)
-    return Representative(sample.sum(axis=0, dtype=np.float64), ids, sample, ids, groups, corrected)
-
-
-def _near_copies(classes: Sequence[Representative], space: FeatureSpace, threads: int) -> np.ndarray:
-    """Number each class's bursts and augmented versions, which would otherwise vouch for a wrong label together."""
-    pieces = [
-        each
-        if len(each.ids) <= MAX_RELATED
-        else _representative(each.sample[start : start + MAX_RELATED], each.ids[start : start + MAX_RELATED])
-        for each in classes
-        for start in range(0, len(each.ids), MAX_RELATED)
-    ]
-    return np.unique(np.concatenate([r.units for r in find_relations(pieces, space, threads)]), return_inverse=True)[1]
 
 
 def _strangeness(likeness: np.ndarray, answers: np.ndarray) -> np.ndarray:

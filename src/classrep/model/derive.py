@@ -16,7 +16,7 @@ from classrep.model.heads import Recipe, recipe_of
 from classrep.model.held_out import HeldOut
 from classrep.model.model import Model
 from classrep.model.outlook import Outlook, group_effect
-from classrep.model.policy import Candidates, fit_trials, outcomes
+from classrep.model.policy import Candidates, Trial, fit_trials, outcomes
 from classrep.model.related import find_relations
 from classrep.model.table import SampleTable
 from classrep.threads import ordered_map, serial_blas, thread_count
@@ -33,17 +33,24 @@ def derive(bank: Bank, space: FeatureSpace, head: str = "whitened", threads: int
 def derive_by(recipe: Recipe, bank: Bank, space: FeatureSpace, threads: int | None = None) -> Model:
     threads = min(thread_count(threads), MAX_THREADS)
     with serial_blas():
-        classes = [bank.classes[label] for label in bank.labels]
-        table = SampleTable.of(classes, find_relations(classes, space, threads))
-        study = Study.of(table, space, recipe, threads)
-        if study.held is None:
+        table, study, trials = try_on_folds(recipe, bank, space, threads)
+        if not trials:
             stages, outlook = study.candidates.uncalibrated_stages(), None
         else:
-            costs = [space.cost_of(look) for look in range(len(space.looks))]
-            trials = fit_trials(study.candidates, study.held, costs)
             stages, outlook = [trial.stage for trial in trials], _outlook(table, study.folds, *outcomes(trials))
         stages = with_corrections(stages, table, partial(look_features, table, space))
     return Model(space, bank.counts, tuple(stages), outlook)
+
+
+def try_on_folds(
+    recipe: Recipe, bank: Bank, space: FeatureSpace, threads: int
+) -> tuple[SampleTable, Study, list[Trial]]:
+    """Give each stage with its held-out answers, or no stage if too few images could be held out."""
+    classes = [bank.classes[label] for label in bank.labels]
+    table = SampleTable.of(classes, find_relations(classes, space, threads))
+    study = Study.of(table, space, recipe, threads)
+    costs = [space.cost_of(look) for look in range(len(space.looks))]
+    return table, study, [] if study.held is None else fit_trials(study.candidates, study.held, costs)
 
 
 @dataclass(frozen=True, eq=False)
