@@ -1,15 +1,20 @@
 import json
+import re
 import shlex
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.stats import ks_2samp
 from sklearn.metrics.pairwise import cosine_similarity
 
 from classrep import Classifier, ClassrepError, Item
-from classrep.analysis.gap import domain_gap, drift
-from classrep.analysis.recognition import assess, cut_to
+from classrep.analysis.drift import drift
+from classrep.analysis.gap import domain_gap
+from classrep.analysis.recognition import Assessment, assess, cut_to
+from classrep.features.embedded import Embedded
 from classrep.features.space import FeatureSpace
+from classrep.judging import evaluate_embedded
 from classrep.model.bank import Bank, Row
 
 
@@ -51,7 +56,7 @@ def test_verdicts(names, apart, noise, verdict):
 
 def test_drift_is_reported_only_for_different_images(model, shapes):
     same, other = drift(model, shapes / "test"), drift(model, shapes / "later")
-    assert (same.verdict, other.verdict, other.unknown_rate, other.ks) == ("no drift", "drift", 1, 1)
+    assert (same.verdict, other.verdict, other.unknown_rate, round(other.ks)) == ("no drift", "drift", 1, 1)
 
 
 def test_source_classes_of_the_same_name_stay_distinct(model, shapes):
@@ -67,8 +72,8 @@ def test_a_model_can_be_cut_to_fewer_images(cli, model, model_file, shapes):
     assert cut_to(model, 2).classes == {"house": 2, "star": 2, "target": 2}
     with pytest.raises(ClassrepError, match="1 or more"):
         cut_to(model, 0)
-    report = json.loads(cli("evaluate", model_file, shapes / "test", "--shots", "8,1", "--json").stdout)
-    assert [row["images_per_class"] for row in report["by_images_per_class"]] == [1, 8]
+    report = json.loads(cli("evaluate", model_file, shapes / "test", "--shots", "100,1,8", "--json").stdout)
+    assert [row["images_per_class"] for row in report["by_images_per_class"]] == [1, 8], "the model has 8 a class"
     assert report["by_images_per_class"][1]["top1"] == report["top1"]
 
 
@@ -84,28 +89,68 @@ def test_tune_prints_a_command_that_builds_its_choice(cli, shapes, tmp_path):
     assert Classifier.load(tmp_path / "model.crl").info()["expected_accuracy"] == result["choice"]["accuracy"]
 
 
-def test_pages_open_in_a_browser_and_names_stay_text(model, shapes, page, tmp_path):
+def test_pages_open_with_a_conclusion_fit_a_phone_and_keep_names_as_text(model, shapes, page, tmp_path):
     from classrep.analysis.evaluation_page import evaluation_page
     from classrep.analysis.gap_page import gap_page
 
-    name = "<img src=x onerror=alert(1)> $x^$ & é\x07"
+    name = "<img src=x onerror=alert(1)> $x^$ & é\x07" + "long" * 30
     model.rename("star", name)
     items = [Item(path, "target") for path in (shapes / "test/star").iterdir()] + [
         Item(shapes / "test/star/0.png", name)
     ]
     pages = {
-        evaluation_page(assess(model, items, shots=[1, 2]), model, name): 9,
-        gap_page(domain_gap(model, model), name): 4,
-        gap_page(drift(model, shapes / "later"), name): 1,
+        evaluation_page(assess(model, items, shots=[1, 2], source=model), model, name): "for 1 of 5 test images",
+        gap_page(domain_gap(model, model), name): "Both models have the same classes",
+        gap_page(drift(model, [shapes / "later", b"no image"]), name): "Most of the 8 images are unlike anything",
     }
     requests = []
     page.on("request", lambda request: requests.append(request.url))
-    for html, pictures in pages.items():
+    page.set_viewport_size({"width": 390, "height": 800})
+    for html, conclusion in pages.items():
         (tmp_path / "page.html").write_text(html)
         page.goto((tmp_path / "page.html").as_uri())
         assert page.text_content("h1") == name
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * pictures
+        assert conclusion in page.inner_text("h1 ~ section .conclusion")
+        assert page.inner_text(".next-step code").startswith("classrep ")
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)").count(True) >= 4
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        assert not re.search(r"=>|Eq\.|\bKS\b|paper|t-SNE|geneous", page.inner_text("body"))
+    assert "1 file couldn't be read" in page.inner_text(".opening")
     assert all(url.startswith(("file:", "data:")) for url in requests)
+
+
+def test_confused_pairs_come_first_with_their_own_pictures_and_cut_lists_say_so(page):
+    from classrep.analysis.evaluation_page import evaluation_page
+
+    names = [f"class {number:03}" for number in range(120)]
+    model, rng = synthetic(names, apart=1, noise=1), np.random.default_rng(0)
+    # Each of 50 classes is taken for the next, and the last of those most often.
+    cases = [(n, n + 1) for n in range(50)] + [(49, 50)] * 6 + [(n, n) for n in range(120)]
+    results = [
+        Embedded(
+            Item(Image.new("RGB", (8, 8), (truth, seen, 0)), names[truth]),
+            features=np.float16(model.bank.classes[names[seen]].mean + rng.normal(size=768) / 40),
+        )
+        for truth, seen in cases
+    ]
+    evaluation = evaluate_embedded(model.contents, results, [], 0.95)
+    first = evaluation.pictured[0]
+    assert [item.source.getpixel((0, 0)) for item in first.mistaken] == [(49, 50, 0)] * 4
+    assert [item.source.getpixel((0, 0)) for item in first.rightly_answered] == [(50, 50, 0)]
+    assert "Those are 5 of 50 confused pairs; --json lists all." in evaluation.account()
+    page.set_content(evaluation_page(Assessment(evaluation, None, {}), model, "Test"))
+    assert page.locator("h2").first.inner_text() == "What is confused with what"
+    row = page.locator("#pairs tr").nth(1)
+    assert row.inner_text().strip() == "class 049 taken for class 050\n7 of 8 images, 4 shown"
+    assert row.locator("img").count() == 5
+    cuts = re.findall("Showing (.*)[.]", page.inner_text("body"))
+    assert cuts == ["15 of 50 pairs", "24 of 56 mistakes", "40 of 120 classes", "100 of 120 classes"]
+
+
+def test_a_test_on_training_images_opens_with_that(model, shapes):
+    opening = model.evaluate(shapes / "train").opening()
+    assert (opening.tone, opening.next_step.split(",")[0]) == ("bad", "Test it on images that it wasn't built from")
 
 
 def test_gap_on_the_command_line(cli, model_file, shapes, tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,7 +14,16 @@ from classrep.features.embedder import Embedder
 from classrep.images.item import Item
 from classrep.model.answers import Prediction, Question
 from classrep.model.contents import Contents
-from classrep.model.evaluation import Evaluation, Judged, summarise
+from classrep.model.evaluation import (
+    PAIR_EXAMPLES,
+    PAIR_MISTAKES,
+    PICTURED_PAIRS,
+    Confusion,
+    Evaluation,
+    Judged,
+    PicturedPair,
+    summarise,
+)
 from classrep.predicting import Predictor
 
 # An evaluation reports top-1, top-2 and top-5.
@@ -58,4 +68,15 @@ def _judge(
     seen = int(contents.require_bank().holds(ids).sum()) if contents.has_bank else None
     evaluation, items = summarise(judged, contents.counts), {id(answer): result.item for result, answer in answered}
     mistaken = [items[id(mistake.prediction)] for mistake in evaluation.mistakes]
-    return replace(evaluation, seen_in_training=seen, skipped=skipped, mistaken_items=mistaken)
+    pictured = _pictured(evaluation.confusions[:PICTURED_PAIRS], answered)
+    return replace(evaluation, seen_in_training=seen, skipped=skipped, mistaken_items=mistaken, pictured=pictured)
+
+
+def _pictured(confusions: Sequence[Confusion], answered: Sequence[tuple[Embedded, Prediction]]) -> list[PicturedPair]:
+    items = defaultdict(list)
+    for result, answer in sorted(answered, key=lambda pair: -(pair[1].confidence or pair[1].top[0].score)):
+        items[result.item.label, answer.label].append(result.item)
+    return [
+        PicturedPair(c, items[c.label, c.predicted][:PAIR_MISTAKES], items[c.predicted, c.predicted][:PAIR_EXAMPLES])
+        for c in confusions
+    ]

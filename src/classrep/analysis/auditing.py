@@ -13,14 +13,15 @@ from classrep.analysis.duplicates import MAX_COPIES, copy_sets
 from classrep.analysis.label_check import check_labels, fold_units
 from classrep.analysis.sketches import Sketch, sketches_of
 from classrep.errors import ClassrepError, ImageError
-from classrep.features.embedded import Skipped, skip
+from classrep.features.embedded import Embedded, Skipped, skip
 from classrep.features.embedder import Embedder
 from classrep.features.presets import BackboneChoice, feature_space
 from classrep.features.settings import Settings
+from classrep.features.space import FeatureSpace
 from classrep.files import PathLike
 from classrep.images.item import Item
 from classrep.images.reading import Reading
-from classrep.model.bank import Row
+from classrep.model.bank import group_of
 from classrep.sources.arguments import Images, items_of, labelled_items
 from classrep.sources.manifest import Notes, write_manifest
 
@@ -153,23 +154,36 @@ def audit(
     given = labelled_items(data, None)
     embedder = Embedder(space, settings).settled(given)
     reading, threads = embedder.space.reading, embedder.threads
-    tests = [] if against is None else _test_sketches(against, reading, threads, skipped)
-    features = np.empty((len(given), embedder.space.width), np.float16)
-    items, groups, sketches = list[Item](), list[int](), list[Sketch]()
-    for result in embedder.labelled(given, skipped):
-        features[len(items)] = result.features
-        items.append(result.item)
-        groups.append(Row.of(result).group)
-    for item, sketch in zip(items, sketches_of(items, reading, threads), strict=True):
+    tests = None if against is None else _test_sketches(against, reading, threads, skipped)
+    # One array, rather than one for each image and then a copy of them all.
+    features, results = np.empty((len(given), embedder.space.width), np.float16), list[Embedded]()
+    for row, result in enumerate(embedder.labelled(given, skipped)):
+        features[row] = result.features
+        results.append(replace(result, features=None))
+    sketches = list[Sketch]()
+    for result, sketch in zip(results, sketches_of((each.item for each in results), reading, threads), strict=True):
         if isinstance(sketch, ImageError):
-            raise ClassrepError(f"{item.path} changed during the audit: {sketch}. Run it again.")
+            raise ClassrepError(f"{result.item.path} changed during the audit: {sketch}. Run it again.")
         sketches.append(sketch)
+    found = audit_embedded(results, features[: len(results)], sketches, tests, embedder.space, threads)
+    return replace(found, skipped=skipped)
 
+
+def audit_embedded(
+    results: Sequence[Embedded],
+    features: np.ndarray,
+    sketches: list[Sketch],
+    against: Sequence[tuple[Item, Sketch]] | None,
+    space: FeatureSpace,
+    threads: int,
+) -> Audit:
+    """Do as `audit` does, for readable images with their (n, width) features and their sketches."""
+    items, groups, tests = [each.item for each in results], list(map(group_of, results)), against or ()
     copies, test_copies = np.split(copy_sets(sketches + [sketch for _, sketch in tests]), [len(items)])
     names, labels = np.unique([str(item.label) for item in items], return_inverse=True)
     units = fold_units(np.unique(copies, return_inverse=True)[1], np.array(groups, np.uint64))
-    ids = np.array([sketch.id for sketch in sketches], np.uint64)
-    verdicts = check_labels(features, labels, ids, units, embedder.space, threads)
+    ids = np.array([result.id for result in results], np.uint64)
+    verdicts = check_labels(features, labels, ids, units, space, threads)
     sure = verdicts.sure
 
     def suspects(flagged: np.ndarray, scores: np.ndarray) -> list[Suspect]:
@@ -189,9 +203,9 @@ def audit(
         test_images=None if against is None else len(tests),
         overlaps=[Overlap((str(names[one]), str(names[other])), share) for one, other, share in verdicts.overlaps],
         unjudged=int((verdicts.best < 0).sum()),
-        skipped=skipped,
+        skipped=[],
         typical={str(items[row].label): items[row] for row in least_typical_first},
-        reading=reading,
+        reading=space.reading,
     )
 
 

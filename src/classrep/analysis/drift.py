@@ -61,7 +61,7 @@ class Drift:
     has_too_many_unknown: bool
     is_less_familiar: bool
     groups: list[NewGroup] = field(repr=False)
-    least_familiar: list[tuple[Item, str]] = field(repr=False)  # with the class that each is closest to
+    least_familiar: list[tuple[Item, str]] = field(repr=False)  # in no group, and with its closest class
     skipped: list[Skipped]
     reading: Reading = field(repr=False)
 
@@ -73,6 +73,7 @@ class Drift:
     def ks(self) -> float:
         return ks_distance(self.source, self.target)
 
+    @property
     def opening(self) -> Opening:
         images = f"the {counted(len(self.target), 'image')}"
         teach = "Teach the model with `classrep add`: as a new class if they are a new kind of thing, or to their own."
@@ -81,7 +82,7 @@ class Drift:
             return Opening(f"Most of {images} are unlike anything that the model knows.", f"{check} {teach}", "bad")
         if self.groups:
             kinds, members = counted(len(self.groups), "group"), sum(len(group.items) for group in self.groups)
-            found = f"Among {images} is something new to the model: at least {members:,} of them, in {kinds}."
+            found = f"Some of {images} show something new to the model: {members:,} or more, in {kinds}."
             return Opening(found, f"Look at those images. {teach}", "bad")
         if self.has_too_many_unknown:
             found = f"More of {images} are unknown to the model than should be."
@@ -100,6 +101,10 @@ class Drift:
             "would be expected for the classes that they resemble."
         )
 
+    def grounds(self) -> Account:
+        unread = [f"{counted(len(self.skipped), 'file')} couldn't be read."] if self.skipped else []
+        return [self.rates(), *unread]
+
     def account(self) -> Account:
         account: Account = []
         if self.groups:
@@ -110,7 +115,7 @@ class Drift:
         elif self.verdict == "drift":
             rows = [[item.path, closest] for item, closest in self.least_familiar[:LISTED_GROUPS]]
             account.append(Table(["least familiar images", "closest class"], rows, left=2))
-        return [*account, f"Verdict: {self.verdict}. {self.rates()}"]
+        return [*account, f"Verdict: {self.verdict}.", *self.grounds()]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -121,7 +126,7 @@ class Drift:
             "unknown_rate": self.unknown_rate,
             "expected_unknown_rate": self.expected_unknown_rate,
             "verdict": self.verdict,
-            "reason": f"{self.opening().conclusion} {self.rates()}",
+            "reason": f"{self.opening.conclusion} {self.rates()}",
             "groups": [group.to_dict() for group in self.groups],
             "least_familiar": [item.path for item, _ in self.least_familiar],
             "source": {"histogram": histogram(self.source)},
@@ -161,7 +166,8 @@ def drift_of(model: Classifier, usual: Usual, results: Iterable[Embedded], pass_
     known_by = usual.support(shares, RATE_PRIOR)
     luck = stats.betabinom(len(witnesses), known_by * expected + 0.01, known_by * (1 - expected) + 0.01)
     error = np.sqrt(1 / len(witnesses) + 1 / usual.support(shares, LEVEL_PRIOR))
-    least = witnesses[np.argsort(seen.familiarity[witnesses], kind="stable")[:LEAST_FAMILIAR]]
+    others = np.delete(witnesses, [row for rows in found for row in rows])
+    least = others[np.argsort(seen.familiarity[others], kind="stable")[:LEAST_FAMILIAR]]
     return Drift(
         source=usual.sample(shares),
         target=seen.familiarity,

@@ -67,11 +67,14 @@ class Domain:
 
         return float(stats.spearmanr(accuracy[known], self.group_similarity[known]).statistic)
 
+    def least_distinct(self, limit: int) -> np.ndarray:
+        """Give the rows of the classes that are most like the others."""
+        return np.argsort(-self.group_similarity, kind="stable")[:limit]
+
     def table(self, title: str, limit: int) -> Table:
-        """List the classes that are most like the others."""
         rows = [
             [self.labels[n], f"{self.group_similarity[n]:.3f}", percent(self.class_accuracy[n])]
-            for n in np.argsort(-self.group_similarity, kind="stable")[:limit]
+            for n in self.least_distinct(limit)
         ]
         return Table([title, "similarity to the others", "expected accuracy"], rows)
 
@@ -97,17 +100,19 @@ class Gap:
     def reason(self) -> str:
         return self.opening.conclusion
 
-    def account(self) -> Account:
+    def overview(self) -> Account:
         models = [
             [name, len(domain.labels), f"{domain.median:.3f}", percent(domain.expected_accuracy)]
             for name, domain in (("first", self.source), ("second", self.target))
         ]
         return [
             Table(["model", "classes", "usual similarity", "expected accuracy"], models),
-            "Similarity is between two classes' average images: 0 is unrelated, and 1 is the same.",
-            self.target.table("second model's least distinct classes", LISTED),
-            f"Verdict: {self.verdict}.",
+            "Similarity is between two classes' average images: the nearer to 1, the more alike they are.",
         ]
+
+    def account(self) -> Account:
+        crowded = self.target.table("second model's least distinct classes", LISTED)
+        return [*self.overview(), crowded, f"Verdict: {self.verdict}."]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -144,5 +149,5 @@ def _verdict(source: Domain, target: Domain) -> tuple[str, Opening]:
         return "homogeneous", Opening("Both models have the same classes, about as far apart.", measure, "good")
     if difference > NEAR:
         return "heterogeneous", Opening(f"{closer}, but nothing shows that they will be confused much more.", measure)
-    apart = "The models differ, but the second's classes are no more alike than the first's."
+    apart = "The models differ, but the second's classes aren't much more alike than the first's."
     return "heterogeneous", Opening(apart, measure, "good")

@@ -16,6 +16,8 @@ STANDARD_ERRORS, MORE_FOR_TENFOLD, USUAL_IMAGES = 3.9, 0.7, 150
 SEED, MEMBER = -1.0, -0.5
 # A group joins an earlier one that has this share of its images.
 OVERLAP = 0.3
+# A member is at least this share as like the rest as the central ones are.
+CORE_SHARE = 0.6
 CHUNK_VALUES = 2**23
 
 
@@ -42,5 +44,14 @@ def new_groups(vectors: np.ndarray, shortfalls: np.ndarray) -> list[np.ndarray]:
         taken = owners[rows][owners[rows] >= 0]
         owner = np.bincount(taken).argmax() if len(taken) > OVERLAP * len(rows) else owners.max() + 1
         owners[rows[owners[rows] < 0]] = owner
-    groups = (np.flatnonzero(owners == owner) for owner in range(owners.max() + 1))
-    return [rows[np.argsort(-vectors[rows] @ vectors[rows].sum(axis=0))] for rows in groups if len(rows) >= MIN_GROUP]
+    groups = (_core(vectors, np.flatnonzero(owners == owner)) for owner in range(owners.max() + 1))
+    return [rows for rows in groups if len(rows) >= MIN_GROUP]
+
+
+def _core(vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Give the rows that are like the rest, the most central first. Others only happen to be unfamiliar and near."""
+    if len(rows) < MIN_GROUP:
+        return rows
+    likeness = vectors[rows] @ vectors[rows].sum(axis=0) - 1
+    kept = max(MIN_GROUP, int((likeness >= CORE_SHARE * np.quantile(likeness, 0.75)).sum()))
+    return rows[np.argsort(-likeness, kind="stable")[:kept]]

@@ -61,12 +61,18 @@ def render(template: str, *, script: str | None = None, **values: Any) -> str:
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters |= {"percent": percent, "counted": counted, "some": some, "short_path": paths.mark}
     environment.filters["number"] = lambda value: "-" if value is None else f"{value:.3f}"
+    environment.filters["with_code"] = _with_code
     environment.filters["thousands"] = "{:,}".format
     environment.tests["table"] = lambda entry: isinstance(entry, Table)
     environment.tests["caution"] = lambda entry: isinstance(entry, Caution)
     code = loader.get_source(environment, script)[0] if script else ""
     values |= {"script": Markup(code), "script_hash": base64.b64encode(sha256(code.encode()).digest()).decode()}
     return readable(paths.fill(environment.get_template(template).render(meanings=MEANINGS, **values)))
+
+
+def _with_code(text: str) -> Markup:
+    """Set the commands that a sentence has in backticks as code."""
+    return Markup(re.sub("`(classrep [^`]*)`", r"<code>\1</code>", str(escape(text))))
 
 
 class _ShortPaths:

@@ -6,7 +6,7 @@ import base64
 import io
 import warnings
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, ParamSpec
 
@@ -16,11 +16,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from classrep.analysis.distributions import bin_counts
+from classrep.analysis.short_names import short_names
 from classrep.model.evaluation import Evaluation
 
 COLOURS = ("#2563eb", "#ea580c")
 MAX_CONFUSED = 40
-MAX_POINTS, MAX_NAMED = 1000, 40
+# More points than this are drawn as pixels, which keeps the page small.
+MAX_POINTS = 1000
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "classrep",
@@ -54,15 +57,9 @@ def plot(draw: Callable[P, Axes]) -> Callable[P, str]:
     return as_uri
 
 
-def confused_classes(result: Evaluation) -> list[str]:
-    """Give all the classes met, or those of the commonest confusions if they are too many to read."""
-    ranked = list(dict.fromkeys([n for c in result.confusions for n in (c.label, c.predicted)] + [*result.per_class]))
-    return sorted(ranked[:MAX_CONFUSED])
-
-
 @plot
 def confusion_matrix(result: Evaluation) -> Axes:
-    names = confused_classes(result)
+    names = sorted(result.most_confused()[:MAX_CONFUSED])
     rows = [name for name in names if name in result.per_class]
     cells = {(c.label, c.predicted): c.images for c in result.confusions}
     missed = Counter[str]()
@@ -77,8 +74,9 @@ def confusion_matrix(result: Evaluation) -> Axes:
     for row, column in np.argwhere(counts):
         colour = "white" if shares[row, column] > 0.35 else "black"
         axes.text(column, row, str(counts[row, column]), ha="center", va="center", size=7, color=colour)
-    axes.set_xticks(range(len(names)), map(_short, names), rotation=90)
-    axes.set_yticks(range(len(rows)), map(_short, rows))
+    short = short_names(names)
+    axes.set_xticks(range(len(names)), [short[name] for name in names], rotation=90)
+    axes.set_yticks(range(len(rows)), [short[name] for name in rows])
     axes.set(xlabel="Answer", ylabel="True class")
     return axes
 
@@ -92,7 +90,7 @@ def histograms(
     everything = np.concatenate(list(series.values()))
     bins = np.linspace(0, 1, 21) if percent else np.linspace(min(0, everything.min()), max(1, everything.max()), 51)
     for (name, values), colour in zip(series.items(), COLOURS, strict=False):
-        axes.stairs(np.histogram(values, bins)[0] / len(values), bins, fill=True, alpha=0.55, color=colour, label=name)
+        axes.stairs(bin_counts(values, bins) / len(values), bins, fill=True, alpha=0.55, color=colour, label=name)
     if line is not None and np.isfinite(line):
         axes.axvline(line, color="black", linestyle="--", linewidth=1, label="unknown below")
     axes.set(xlabel=label, ylabel=f"Share of {of}")
@@ -104,12 +102,16 @@ def histograms(
     return axes
 
 
+def similarities(series: Mapping[str, np.ndarray]) -> str:
+    return histograms(series, "Similarity of two classes (1 is the same)", "pairs")
+
+
 @plot
 def accuracy_against_similarity(series: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Axes:
     axes = new_axes()
     for (name, (x, y)), colour in zip(series.items(), COLOURS, strict=False):
-        axes.scatter(x[:MAX_POINTS], y[:MAX_POINTS], s=14, alpha=0.6, color=colour, label=name)
-    axes.set(xlabel="Group cosine similarity of a class", ylabel="Its expected accuracy")
+        axes.scatter(x, y, s=14, alpha=0.6, color=colour, label=name, rasterized=len(x) > MAX_POINTS)
+    axes.set(xlabel="Similarity of a class to the others", ylabel="Its expected accuracy")
     axes.yaxis.set_major_formatter(percent_tick)
     axes.legend()
     return axes
@@ -124,40 +126,12 @@ def learning_curve(curve: Mapping[int, Evaluation]) -> Axes:
     axes.plot(
         list(curve), np.array([result.top5 for result in curve.values()], float), "o-", color=COLOURS[1], label="top-5"
     )
-    axes.set(xlabel="Images a class", ylabel="Accuracy")
+    axes.set(xlabel="Training images a class, at most", ylabel="Accuracy")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(percent_tick)
     axes.legend()
     return axes
 
 
-@plot
-def class_map(series: Mapping[str, tuple[Sequence[str], np.ndarray]]) -> Axes:
-    """Lay out class means by t-SNE (CRL Fig. 3). Each series is its classes' names and unit means."""
-    from sklearn.manifold import TSNE
-
-    means = np.vstack([own[:MAX_POINTS] for _, own in series.values()])
-    distances = (1 - means @ means.T).clip(min=0)
-    perplexity = min(30.0, max(1.0, (len(means) - 1) / 3))
-    points = TSNE(perplexity=perplexity, metric="precomputed", init="random", random_state=0).fit_transform(distances)
-    axes, start = Figure((9, 6)).subplots(), 0
-    for (name, (labels, _)), colour in zip(series.items(), COLOURS, strict=False):
-        own = points[start : start + min(len(labels), MAX_POINTS)]
-        axes.scatter(own[:, 0], own[:, 1], s=18, alpha=0.75, color=colour, label=name)
-        for index in range(0, len(own), -(-len(means) // MAX_NAMED)):
-            axes.annotate(_short(labels[index]), own[index], (4, 3), textcoords="offset points", size=7)
-        start += len(own)
-    axes.set_axis_off()
-    if len(series) > 1:
-        axes.legend()
-    return axes
-
-
 def new_axes() -> Axes:
     return Figure((4.8, 3)).subplots()
-
-
-def _short(name: str) -> str:
-    """XML can't hold control characters."""
-    name = "".join(letter if letter.isprintable() else "?" for letter in name)
-    return name if len(name) <= 24 else name[:23] + "…"

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from classrep.accounts import Account, Table, counted, percent
 from classrep.classifier import Classifier
 from classrep.errors import ClassrepError
 from classrep.features.embedded import Skipped
@@ -16,6 +18,8 @@ from classrep.model.evaluation import Evaluation
 from classrep.model.familiarity import DEFAULT_PASS_RATE
 from classrep.sources.arguments import Images, labelled_items
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -24,6 +28,14 @@ class Assessment:
     evaluation: BaseEvaluation
     target_only: Evaluation | None
     by_images_per_class: dict[int, Evaluation]
+
+    def comparisons(self) -> Account:
+        """Give a table of the model's other forms that were measured, if there were any."""
+        results = {f"up to {counted(n, 'image')} a class": result for n, result in self.by_images_per_class.items()}
+        if self.target_only and isinstance(self.evaluation, Evaluation):
+            results |= {"its own classes alone": self.target_only, "the other model's classes too": self.evaluation}
+        rows = [[name, *map(percent, (each.top1, each.top2, each.top5))] for name, each in results.items()]
+        return [Table(["the model with", "top-1", "top-2", "top-5"], rows)] if rows else []
 
     def to_dict(self) -> dict[str, Any]:
         summary = self.evaluation.to_dict()
@@ -52,7 +64,10 @@ def assess(
     if source is None and not shots:
         return Assessment(model.evaluate(data, pass_rate=pass_rate), None, {})
     joined = None if source is None else with_source(model, source)
-    smaller = {count: cut_to(model, count) for count in sorted(set(shots))}
+    largest = max(model.classes.values(), default=0)
+    if max(shots, default=0) > largest:
+        log.info("No class has more than %s, so that is the most that is measured.", counted(largest, "image"))
+    smaller = {count: cut_to(model, count) for count in sorted({min(count, largest) for count in shots})}
     items, skipped = labelled_items(data, None), list[Skipped]()
     require_shared_class(model.contents, items)
     results = list(model.embedder.labelled(items, skipped))
@@ -86,9 +101,13 @@ def with_source(target: Classifier, source: Classifier) -> Classifier:
 def cut_to(model: Classifier, count: int) -> Classifier:
     """Give the model that `count` images of each class would make. Content ids are hashes, so it is a fair draw."""
     classes = model.bank_as(Bank).classes
-    kept = min((len(each.sample) for each in classes.values() if len(each.sample) < each.count), default=count)
+    if count >= (largest := max(each.count for each in classes.values())):
+        return model
+    kept = min((len(each.sample) for each in classes.values() if len(each.sample) < each.count), default=largest)
     if not 1 <= count <= kept:
-        raise ClassrepError(f"Can't cut classes to {count} images. Give 1 or more, and no more than the model keeps.")
+        raise ClassrepError(
+            f"Can't cut classes to {count} images. Give 1 or more, up to the {kept} that the model keeps."
+        )
     rows = (
         Row(label, *values)
         for label, each in classes.items()

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from classrep.cli import options as o
-from classrep.cli.findings import print_assessment, print_gap, print_tuning
+from classrep.cli.findings import print_assessment, print_opening, print_tuning
 from classrep.cli.outputs import check_page, spare_inputs, write_page
 from classrep.cli.reports import print_skipped
-from classrep.cli.terminal import print_json, say, table
+from classrep.cli.terminal import print_json, say, table, tell
 from classrep.errors import ClassrepError
 from classrep.extras import require_extra
+
+if TYPE_CHECKING:
+    from classrep.analysis.drift import Drift
+    from classrep.analysis.gap import Gap
 
 
 def evaluate(
@@ -68,32 +72,35 @@ def gap(
     layout: o.Layout,
     run: o.Run,
 ) -> None:
-    """Measure the gap between two domains, or drift in new images."""
-    from classrep.analysis.gap import Drift, Gap, domain_gap, drift
+    """Check whether new images differ from a model's own, or compare two models."""
     from classrep.classifier import Classifier
     from classrep.model.container import is_model_file
     from classrep.sources.find import unlabelled
 
     check_page(html, force)
-    result: Gap | Drift
     is_drift = not is_model_file(target)
     items = list(unlabelled(layout.of(target))) if is_drift else []
     spare_inputs(html, [source_file, target, layout.image_folder], items)
+    result: Gap | Drift
     if is_drift:
+        from classrep.analysis.drift import drift
+
         with run.over(items) as settings:
-            model = Classifier.load(source_file, settings=settings, editable=False)
-            result = drift(model, items, pass_rate=pass_rate)
+            result = drift(Classifier.load(source_file, settings=settings), items, pass_rate=pass_rate)
         print_skipped(len(result.skipped))
     else:
+        from classrep.analysis.gap import domain_gap
+
         result = domain_gap(Classifier.load(source_file), Classifier.load(target))
     if html:
         from classrep.analysis.gap_page import gap_page
 
-        write_page(html, gap_page(result, f"From {source_file.name} to {target}"))
+        write_page(html, gap_page(result, f"{source_file.name} compared with {target}"))
     if as_json:
         print_json(result.to_dict())
     else:
-        print_gap(result.to_dict())
+        tell(result.account())
+        print_opening(result.opening)
 
 
 def tune(

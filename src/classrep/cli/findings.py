@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from classrep.accounts import LISTED
 from classrep.cli.predictions import print_predictions
 from classrep.cli.terminal import counted, percent, say, table, tell
 
@@ -26,14 +24,9 @@ def print_opening(opening: Opening) -> None:
 def print_assessment(assessment: Assessment) -> None:
     from classrep.model.evaluation import Evaluation
 
-    tell(assessment.evaluation.account())
-    results = {f"{counted(n, 'image')} a class": result for n, result in assessment.by_images_per_class.items()}
-    if assessment.target_only and isinstance(assessment.evaluation, Evaluation):
-        results |= {"T=>T, own classes": assessment.target_only, "T=>S+T, with the source's": assessment.evaluation}
-    if results:
-        say()
-        rows = ([name, *map(percent, (each.top1, each.top2, each.top5))] for name, each in results.items())
-        table(["", "top-1", "top-2", "top-5"], rows)
+    tell(assessment.evaluation.account() + assessment.comparisons())
+    if isinstance(assessment.evaluation, Evaluation):
+        print_opening(assessment.evaluation.opening())
 
 
 def print_explanation(explanation: Explanation) -> None:
@@ -49,33 +42,6 @@ def print_explanation(explanation: Explanation) -> None:
         say()
         rows = ([str(e.item.path), e.label] for e in explanation.examples)
         table(["nearest example", "class"], rows, left=2)
-
-
-def print_gap(gap: Mapping[str, Any]) -> None:
-    say(f"Verdict: {gap['verdict']}. {gap['reason']}")
-    say(f"KS distance: {gap['ks']:.3f}.")
-    if "images" in gap:
-        from classrep.model.answers import FAMILIARITY
-
-        say(f"Median familiarity: {gap['source_median']:.0%} held out, {gap['target_median']:.0%} in the new images.")
-        say(f"An image's familiarity is {FAMILIARITY}.")
-        return
-    say()
-    rows = [
-        [
-            name,
-            len(gap[name]["classes"]),
-            f"{gap[f'{name}_median']:.3f}",
-            percent(gap[name]["expected_accuracy"]),
-            "-" if (correlation := gap[name]["accuracy_similarity_correlation"]) is None else f"{correlation:.2f}",
-        ]
-        for name in ("source", "target")
-    ]
-    table(["", "classes", "median similarity", "expected accuracy", "their correlation by class"], rows)
-    say()
-    crowded = sorted(gap["target"]["classes"].items(), key=lambda pair: -pair[1]["group_similarity"])[:LISTED]
-    rows = [[name, f"{each['group_similarity']:.3f}", percent(each["expected_accuracy"])] for name, each in crowded]
-    table(["least distinct target classes", "group similarity", "expected accuracy"], rows)
 
 
 def print_tuning(tuning: Tuning, command: str) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from classrep.accounts import LISTED, Account, Table, counted, estimate, percent, some
+from classrep.accounts import LISTED, Account, Opening, Table, counted, estimate, percent, some
 from classrep.features.embedded import Skipped
 from classrep.model.answers import Prediction
 from classrep.model.outlook import wilson_interval
@@ -19,7 +19,11 @@ if TYPE_CHECKING:
     from classrep.images.item import Item
 
 MAX_MISTAKES = 100
+# Pairs of classes that keep some of their images, and how many: of the mistakes, and of the class that was answered.
+PICTURED_PAIRS, PAIR_MISTAKES, PAIR_EXAMPLES = 15, 4, 2
 CALIBRATION_BINS = 10
+# If this share of the test images were trained on, or are unknown, that matters more than any mistake.
+MUCH = 0.2
 
 
 class Judged(NamedTuple):
@@ -46,6 +50,14 @@ class Confusion:
     label: str
     predicted: str
     images: int
+
+
+class PicturedPair(NamedTuple):
+    """Some images of a confusion, the surest mistakes first, and some of the class that they were taken for."""
+
+    confusion: Confusion
+    mistaken: list[Item]
+    rightly_answered: list[Item]
 
 
 @dataclass(frozen=True)
@@ -77,11 +89,12 @@ class Evaluation:
     seen_in_training: int | None = None
     skipped: Sequence[Skipped] = ()
     mistaken_items: Sequence[Item] = field(default=(), repr=False, compare=False)
+    pictured: Sequence[PicturedPair] = field(default=(), repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         mistakes = [{"truth": truth} | prediction.to_dict() for truth, prediction in self.mistakes]
-        summary = asdict(replace(self, mistakes=[], mistaken_items=())) | {"mistakes": mistakes}
-        del summary["mistaken_items"]
+        summary = asdict(replace(self, mistakes=[], mistaken_items=(), pictured=())) | {"mistakes": mistakes}
+        del summary["mistaken_items"], summary["pictured"]
         return summary | {"skipped": len(self.skipped), "skipped_files": summary["skipped"]}
 
     def account(self) -> Account:
@@ -95,9 +108,43 @@ class Evaluation:
         if self.confusions:
             confusions = [[each.label, each.predicted, each.images] for each in self.confusions[:LISTED]]
             account.append(Table(["class", "mistaken for", "images"], confusions, left=2))
-        return account + self._conclusions() + flattery(self.seen_in_training)
+            if len(self.confusions) > LISTED:
+                account.append(f"Those are {LISTED} of {len(self.confusions):,} confused pairs; --json lists all.")
+        return account + self._figures() + self.limits()
 
-    def _conclusions(self) -> Account:
+    def most_confused(self) -> list[str]:
+        """Give every class that was tested or answered, those of the commonest confusions first."""
+        return list(dict.fromkeys([n for c in self.confusions for n in (c.label, c.predicted)] + [*self.per_class]))
+
+    def opening(self) -> Opening:
+        images = counted(self.images, "test image")
+        if self.top1 is None:
+            found = f"The model has one class, and too few images to say whether {images} belong to it."
+            if self.unknown_rate is not None:
+                found = f"The model has one class, and accepts {percent(1 - self.unknown_rate)} of its {images}."
+        else:
+            right = round(self.top1 * self.images)
+            found = f"The model gave the right answer for {right:,} of {images}: {percent(self.top1)}."
+            if are_uneven([each.images for each in self.per_class.values()]):
+                found += f" Counting every class alike, that is {percent(self.macro_recall)}."
+        if (self.seen_in_training or 0) > MUCH * self.images:
+            return Opening(found, "Test it on images that it wasn't built from, since these flatter it.", "bad")
+        if (self.unknown_rate or 0) > MUCH:
+            unknown = f"It calls {percent(self.unknown_rate)} of them unknown, although it has their classes."
+            return Opening(f"{found} {unknown}", "Add training images like these, with `classrep add`.", "bad")
+        if self.confusions:
+            worst = self.confusions[0]
+            return Opening(
+                found,
+                f"Its commonest mistake is to take {worst.label} for {worst.predicted} ({worst.images:,} of "
+                f"{self.per_class[worst.label].images:,}). Check those labels, then add training images of both "
+                "classes with `classrep add`.",
+            )
+        if self.top1 is None:
+            return Opening(found, "Test it with a folder of other things too, to see how many it calls unknown.")
+        return Opening(found, "Use it on new images, with `classrep predict`.", "good")
+
+    def _figures(self) -> Account:
         account: Account = []
         if self.top1 is None:
             account.append(
@@ -113,6 +160,11 @@ class Evaluation:
         if self.unknown_rate is not None:
             error = "" if self.calibration_error is None else f" Calibration error: {self.calibration_error:.3f}."
             account.append(f"Called unknown: {percent(self.unknown_rate)}.{error}")
+        return account
+
+    def limits(self) -> Account:
+        """Say what the figures leave out, or overstate."""
+        account: Account = []
         if self.missing_classes:
             account.append(f"Not tested, for lack of images: {some(self.missing_classes)}.")
         if self.extra_classes:
@@ -121,7 +173,7 @@ class Evaluation:
             account.append(
                 f"Not in the model, so left out of the accuracy: {some(self.extra_classes)} ({images}{flagged})."
             )
-        return account
+        return account + flattery(self.seen_in_training)
 
 
 def flattery(seen_in_training: int | None) -> Account:
