@@ -112,7 +112,8 @@ def test_the_evaluation_page_shows_frames_and_images_in_memory(model, shapes, cl
 
     items = [Item(clip, "target"), Item((shapes / "test/star/0.png").read_bytes(), "target")]
     page = evaluation_page(assess(model, Data(items, every=2)), model, "Mistakes")
-    assert (page.count("data:image/jpeg"), page.count("clip.mp4 at 2 s")) == (3, 1)
+    # Each mistake is shown with its pair of classes, and again among the worst.
+    assert (page.count("data:image/jpeg"), page.count("clip.mp4 at 2 s")) == (6, 1)
 
 
 def test_latin_1_names_go_through_every_command(command, shapes, tmp_path):
