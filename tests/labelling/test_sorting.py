@@ -259,3 +259,13 @@ def test_a_file_in_the_way_is_refused_or_stepped_around():
     with pytest.raises(ClassrepError, match="_unsure is a file"):
         sort({"1.png": UNSURE})
     assert shades() == {"cat": 9, "_unsure": 8, "cat (2)/1.png": 1}
+
+
+def test_an_image_goes_into_the_folder_of_each_of_its_labels():
+    paths = photo("1.png", 1), photo("2.png", 2), photo("3.png", 3)
+    answers = Prediction(labels=("cat", "dog")), Prediction(labels=()), Prediction(label="defect", defect_score=2.0)
+    sort(dict(zip(paths, answers, strict=True)))
+    others = {"_no-labels/2.png": 2, "defect/3.png": 3}
+    assert shades() == {"cat/1.png": 1, "dog/1.png": 1} | others
+    sort({"1.png": Prediction(labels=("sofa", "dog"))})
+    assert shades() == {"sofa/1.png": 1, "dog/1.png": 1} | others

@@ -31,12 +31,20 @@ class Cover:
     @classmethod
     def of(cls, vectors: np.ndarray) -> Cover:
         centres, cells, closeness = _cells(vectors)
-        likeness, sets = vectors[centres] @ vectors[centres].T, np.arange(len(centres))
-        if len(centres) > 2:
-            sets = copy_sets((1 - likeness).clip(min=0), np.array(True), 0.0, COPY_SLACK)
+        likeness = vectors[centres] @ vectors[centres].T
+        sets = near_copies(likeness, COPY_SLACK)
         own_sets = sets.max(initial=0) + 1 + np.arange(len(vectors))
         copies = np.where(closeness >= COPY_LIKENESS, sets[cells], own_sets)
         return cls(cells, closeness, sets[cells], copies, _company(likeness, cells, closeness)[cells])
+
+
+def near_copies(cosines: np.ndarray, slack: float) -> np.ndarray:
+    """Number the sets of near-copies, as a model does within a class, from every pair's cosine."""
+    if len(cosines) < 3:
+        return np.arange(len(cosines))
+    distances = (1 - cosines).clip(min=0)
+    # Even in a pile that is nearly all one burst, the furthest pair tells how far apart unlike images are.
+    return copy_sets(distances, np.array(True), float(distances.max()), slack)
 
 
 def nearest(vectors: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

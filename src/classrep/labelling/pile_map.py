@@ -9,8 +9,8 @@ import numpy as np
 
 from classrep.errors import ClassrepError
 from classrep.features.space import FeatureSpace
-from classrep.labelling.covering import Cover
-from classrep.model.algebra import TINY, unit_rows
+from classrep.labelling.covering import Cover, near_copies
+from classrep.model.algebra import TINY, lengths, unit_rows
 from classrep.model.related import column_scales
 from classrep.threads import serial_blas
 
@@ -18,8 +18,12 @@ WIDTH = 128
 # The axes are found from at most this many images, and this many values.
 SAMPLE_ROWS, SAMPLE_VALUES = 2000, 2**24
 BATCH_VALUES = 2**21
+# Taking too many images for near-copies hardly moves the centre, so the limits on them are wide here.
+WEIGHING_SLACK = 1.25
 # An image and this many nearest others are mostly of one kind, so what they differ in counts for less.
 NEIGHBOURS = 2
+# Pairs count for less the further they are beyond this share of the closest.
+CLOSE_SHARE = 0.75
 # The ridge of that whitening, as a share of the mean variance.
 SHRINKAGE = 1.0
 
@@ -41,10 +45,11 @@ class PileMap:
         rng, scales = np.random.default_rng(0), column_scales(space)[:width]
         rows = np.sort(rng.permutation(len(features))[: min(SAMPLE_ROWS, max(WIDTH, SAMPLE_VALUES // width))])
         sample = features[rows].astype(np.float32)
-        centre = sample.sum(axis=0) / max(len(sample), 1)
-        sample = (sample - centre) * scales
         with serial_blas():
-            axes = _main_axes(sample, rng)
+            weights = _weights(unit_rows(sample * scales))
+            centre = weights @ sample
+            sample = (sample - centre) * scales
+            axes = _main_axes(sample * np.sqrt(weights)[:, None], rng)
             axes = axes @ _neighbour_whitening(unit_rows(sample @ axes))
         return cls(np.zeros((0, axes.shape[1]), np.float32), centre, axes * scales[:, None]).extended(features)
 
@@ -71,6 +76,13 @@ class PileMap:
         return replace(self, vectors=np.concatenate([self.vectors, self.place(features)]))
 
 
+def _weights(vectors: np.ndarray) -> np.ndarray:
+    """Let near-copies share one image's weight. Centred on a long burst, a map would show its frames as all unlike."""
+    sets = near_copies(vectors @ vectors.T, WEIGHING_SLACK)
+    weights = 1 / np.bincount(sets)[sets]
+    return (weights / weights.sum()).astype(np.float32)
+
+
 def _main_axes(centred: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Give orthonormal columns that about span the principal components, by Halko's randomised range finder."""
     axes = rng.standard_normal((centred.shape[1], min(WIDTH, centred.shape[1])), np.float32)
@@ -87,5 +99,8 @@ def _neighbour_whitening(vectors: np.ndarray) -> np.ndarray:
     np.fill_diagonal(distances, np.inf)
     nearest = np.argpartition(distances, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
     differences = (vectors[:, None] - vectors[nearest]).reshape(-1, vectors.shape[1])
+    # The neighbours of a lone image are of another kind, and what sets it apart must not be whitened away.
+    sizes = lengths(differences)
+    differences *= np.minimum(1, np.quantile(sizes, CLOSE_SHARE) / sizes)[:, None] ** 2
     variances, directions = np.linalg.eigh(differences.T @ differences)
     return np.asarray(directions / np.sqrt(variances.clip(min=0) + SHRINKAGE * max(variances.mean(), TINY)))

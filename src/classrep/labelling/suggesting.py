@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -80,9 +81,17 @@ def suggest(
         guesses = predictor.of_features(features)
     else:
         guesses = [guess for _, guess in predictor.of_items(model.embedder, items)]
+    rows = choose_for(model, pile, count, ids, guesses)
+    return [Suggestion(items[row], replace(guesses[row], path=items[row].path)) for row in rows]
+
+
+def choose_for(
+    model: Classifier, pile: PileMap, count: int, ids: np.ndarray, guesses: Sequence[Prediction]
+) -> np.ndarray:
+    """Choose the rows that a model most needs, given each row's content id and the model's answer for it."""
     bank = model.bank if model.contents.has_bank else None
     samples = [each.sample for each in bank.classes.values()] if isinstance(bank, Bank) else []
-    rows = choose(
+    return choose(
         pile,
         count,
         labelled=() if bank is None else np.flatnonzero(bank.holds(ids)),
@@ -90,7 +99,6 @@ def suggest(
         confidence=np.array(list(map(_confidence, guesses)), np.float64),
         familiarity=np.array([guess.familiarity for guess in guesses], np.float64),
     )
-    return [Suggestion(items[row], replace(guesses[row], path=items[row].path)) for row in rows]
 
 
 def _distinct(embedder: Embedder, items: list[Item]) -> tuple[list[Item], np.ndarray, np.ndarray]:
