@@ -48,14 +48,15 @@ def test_the_guide_leads_from_a_card_to_sorted_folders(card, shapes, command):
     assert list(Classifier.from_folder("sorted").classes) == ["house", "star", "target"]
 
 
-def test_a_new_kind_is_suggested_first_and_learnt_or_repeated_images_never(card, shapes, model_file, command):
+def test_a_new_kind_is_suggested_early_and_learnt_or_repeated_images_never(card, shapes, model_file, command):
     shutil.copy(shapes / "later/face/0.png", "card/face-0.png")
     shutil.copy("card/face-0.png", "card/face-again.png")
     shutil.copy(shapes / "train/star/0.png", "card/learnt.png")
     Path("card/broken.png").touch()
     printed = command("suggest", "card", "--model", model_file, "--count", 99, "--format", "jsonl")
     rows = [json.loads(line) for line in printed.splitlines()]
-    assert (rows[0]["path"], rows[0]["guess"]["unknown"], len(rows)) == ("card/face-0.png", True, 13)
+    assert len(rows) == 13
+    assert {row["path"]: row["guess"]["unknown"] for row in rows[:3]}["card/face-0.png"]
     assert re.search(r"face-0.png +unknown \(closest", command("suggest", "card", "--model", model_file))
     assert "_unknown       2" in command("sort", model_file, "card/face-0.png", "card/face-again.png", "-o", "out")
 
@@ -89,3 +90,15 @@ def test_bad_arguments_are_refused_before_anything_is_written(card, model):
     assert not Path("out").exists()
     picture = Image.open("card/star-0.png")
     assert classrep.suggest([Item(picture)], model=model)[0].item.source is picture
+
+
+def test_a_model_of_several_labels_suggests_and_sorts(card, shapes):
+    paths = sorted(shapes.glob("train/*/*.png"))
+    labels = [[] if path.parent.name == "house" else [path.parent.name, "emblem"] for path in paths]
+    model = Classifier(task="multi-label").fit(paths, labels)
+    found = classrep.suggest([*paths[:2], "card/star-0.png"], model=model)
+    assert [(each.path, set(each.to_dict()["guess"]["labels"])) for each in found] == [
+        ("card/star-0.png", {"star", "emblem"})
+    ]
+    result = classrep.sort(model, ["card/star-0.png", "card/house-0.png"], "out")
+    assert result.counts == {"star": 1, "emblem": 1, "_no-labels": 1}

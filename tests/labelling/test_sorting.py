@@ -167,6 +167,9 @@ def test_the_copies_themselves_can_be_sorted_again_once_the_card_is_wiped(link):
     photo("out/cat/mine.png", 3)
     sort({item.path: DOG for item in list_pile("out", "out")}, link=link)
     assert shades() == {"dog/1.png": 1, "dog/2.png": 2, "cat/mine.png": 3}
+    Path("shortcut.png").symlink_to("out/dog/1.png")
+    sort({"shortcut.png": CAT}, link=link)
+    assert shades() == {"cat/shortcut.png": 1, "dog/2.png": 2, "cat/mine.png": 3}
 
 
 def test_an_output_inside_the_pile_or_around_it_is_not_sorted_again():
@@ -176,8 +179,8 @@ def test_an_output_inside_the_pile_or_around_it_is_not_sorted_again():
         assert [item.path for item in list_pile("pile", "pile/sorted")] == paths
         sort(dict.fromkeys(paths, answer), "pile/sorted")
     assert shades("pile/sorted") == {"dog/a.png": 1, "dog/z.png": 2, "mine.png": 3}
-    assert [item.path for item in list_pile("pile")] == paths
-    assert [item.path for item in list_pile(sorted(map(str, Path("pile").iterdir())), "pile/sorted")] == paths
+    for pile in ("pile", ["pile/a.png", "pile/sorted", "pile/z.png"]):
+        assert [item.path for item in list_pile(pile)] == ["pile/a.png", "pile/sorted/mine.png", "pile/z.png"]
 
     photo("home/inbox/a.png", 1)
     for answer in (CAT, DOG, DOG):

@@ -40,7 +40,7 @@ def suggest(
 
     items = list_pile(layout.of(paths))
     with run.over(items) as settings:
-        model = model_file and Classifier.load(model_file, settings=settings)
+        model = Classifier.load(model_file, settings=settings) if model_file else None
         network = o.backbones(backbone) if backbone else None
         found = suggesting.suggest(items, count, model=model, backbone=network, settings=settings)
     if style == Format.jsonl:

@@ -19,13 +19,12 @@ log = logging.getLogger(__name__)
 
 
 def list_pile(images: Images, output: PathLike | None = None) -> list[Item]:
-    """List a pile, without any sorted folder in it that was made from it, nor an `output` that lies in it."""
-    items, real_folder = list[Item](), cache(lambda folder: Path(folder).resolve())
-    target = output and Path(output).resolve()
+    """List a pile, without any copies that were sorted from it, nor an `output` that lies inside it."""
+    items, target = list[Item](), None if output is None else Path(output).resolve()
     for data in sources_in(images):
         found = list(items_of(data))
         if target and isinstance(data.source, str | os.PathLike) and Path(data.source).resolve() in target.parents:
-            found = [each for each in found if not real_folder(Path(each.path or "").parent).is_relative_to(target)]
+            found = _outside(found, [target])
         items += found
     if not items:
         raise ClassrepError(f"No images were found{f' outside {output}' if output else ''}. Pass at least one.")
@@ -33,17 +32,25 @@ def list_pile(images: Images, output: PathLike | None = None) -> list[Item]:
 
 
 def without_copies(items: Iterable[Item]) -> list[Item]:
-    """Leave out the items in any sorted folder that was made from others of these items."""
-    items, real_folder = list(items), cache(lambda folder: Path(folder).resolve())
-    parents = [real_folder(Path(item.path).parent) if item.path else None for item in items]
-    above = {folder for parent in set(parents) if parent for folder in (parent, *parent.parents)}
-    outputs = sorted(folder for folder in above if os.path.isfile(folder / LEDGER_FILE))  # noqa: PTH113
-    copies: set[Path | None] = set()
-    for output in outputs:
-        inside = {parent for parent in set(parents) if parent and parent.is_relative_to(output)}
-        sources = {entry.source for entry in Ledger.read(output).entries.values()}
-        outside = (item.path for item, parent in zip(items, parents, strict=True) if parent not in inside)
-        if any(path and os.path.realpath(path) in sources for path in outside):
-            log.info("Left out %s, which was sorted from these images.", output)
-            copies |= inside
-    return [item for item, parent in zip(items, parents, strict=True) if parent not in copies]
+    """Leave out the folders that an earlier `sort` filled from others of these items."""
+    items = list(items)
+    above = {folder for parent in set(_parents(items)) if parent for folder in (parent, *parent.parents)}
+    for output in sorted(folder for folder in above if os.path.isfile(folder / LEDGER_FILE)):  # noqa: PTH113
+        entries = Ledger.read(output).entries.values()
+        sources = {entry.source for entry in entries}
+        others = _outside(items, [output / folder for folder in {entry.folder for entry in entries}])
+        if len(others) < len(items) and any(item.path and os.path.realpath(item.path) in sources for item in others):
+            log.info("Left out the folders in %s that were sorted from these images.", output)
+            items = others
+    return items
+
+
+def _outside(items: list[Item], folders: list[Path]) -> list[Item]:
+    is_inside = cache(lambda parent: parent is not None and any(map(parent.is_relative_to, folders)))
+    return [item for item, parent in zip(items, _parents(items), strict=True) if not is_inside(parent)]
+
+
+def _parents(items: list[Item]) -> list[Path | None]:
+    """Give the real folder of each file. A link lies where it was made, wherever it leads."""
+    real = cache(lambda folder: Path(os.path.realpath(folder)))
+    return [real(Path(item.path).parent) if item.path else None for item in items]

@@ -89,8 +89,8 @@ class SortedFolder:
         parent = Path(path).parent.resolve()
         return (*parent.relative_to(self.root).parts, "")[0] if parent.is_relative_to(self.root) else None
 
-    def is_class_folder(self, name: str) -> bool:
-        return name in self._classes
+    def is_in_a_class(self, path: PathLike) -> bool:
+        return self.folder_of(path) in self._classes
 
     def entry_at(self, path: PathLike) -> Entry | None:
         """Give the entry of a file inside, if it is as `sort` wrote it."""

@@ -109,15 +109,11 @@ class _Run:
         if (copy.source and key in self._seen) or (is_inside and copy.image in self._wanted):
             return None
         self._seen.add(key)
-        if (
-            is_inside
-            and earlier is None
-            and self._folder.is_class_folder(self._folder.folder_of(item.path or "") or "")
-        ):
+        if is_inside and earlier is None and self._folder.is_in_a_class(item.path or ""):
             self.result.left += 1
             return None
         # A link to an earlier copy would break when that copy is removed.
-        link = self._link and copy.is_whole_file and (earlier is None or earlier.is_link)
+        link = self._link and copy.is_whole_file and self._folder.entry_at(copy.source or "") is None
         folders = self._folders_for(answer)
         if copy.image not in self._unclaimed:
             self._unclaimed[copy.image] = self._folder.find(copy, folders, count_edits=earlier is None)
@@ -145,8 +141,8 @@ class _Run:
             self._folder.remove(entry)
         lacking = []
         for folder in folders:
-            if entry := next((each for each in own if each.folder == folder), None):
-                own.remove(entry)
+            if kept := next((each for each in own if each.folder == folder), None):
+                own.remove(kept)
             elif folder in users:
                 users.remove(folder)
             else:

@@ -38,7 +38,7 @@ class Suggestion:
     def to_dict(self) -> dict[str, Any]:
         """The guess is set apart, so that nothing takes it for a label."""
         where = Prediction(self.path, box=self.item.box, time=self.item.time).to_dict()
-        row = {name: where[name] for name in ("path", "box", "time") if name in where}
+        row: dict[str, Any] = {name: where[name] for name in ("path", "box", "time") if name in where}
         if self.guess is not None:
             answer = self.guess.to_dict()
             row["guess"] = {name: answer[name] for name in self.guess.ANSWER}
