@@ -47,6 +47,7 @@ class Classifier:
     model meanwhile, change a `copy`.
 
     `task` is `classify`, `inspect` (good or defect, and where) or `multi-label` (any number of labels an image).
+    `smallest_defect` is the width in pixels of the smallest that an inspection must find in a large image.
     `white_level` is the value shown as white in images of more than 8 bits; by default the first such images that the
     model learns settle it. `bands` names up to three bands of a multi-band image, counted from 1.
     """
@@ -61,13 +62,14 @@ class Classifier:
         pool: str | None = None,
         window: int | None = None,
         head: str | None = None,
+        smallest_defect: float | None = None,
         white_level: float | None = None,
         bands: Sequence[int] | None = None,
         settings: Settings | None = None,
     ) -> None:
         settings, steps = settings or Settings(), task_named(task)
         head = steps.head(head, backbone)
-        space = steps.space(FeatureChoice(backbone, size, layer, pool, window, settings.weights))
+        space = steps.space(FeatureChoice(backbone, size, layer, pool, window, settings.weights, smallest_defect))
         space = space.with_choices(white_level=white_level, bands=bands)
         self._start(Editable(space, head, {}, steps.bank_type.empty(space)), Embedder(space, settings))
 
@@ -99,6 +101,7 @@ class Classifier:
         pool: str | None = None,
         window: int | None = None,
         head: str | None = None,
+        smallest_defect: float | None = None,
         white_level: float | None = None,
         bands: Sequence[int] | None = None,
         settings: Settings | None = None,
@@ -112,6 +115,7 @@ class Classifier:
             pool=pool,
             window=window,
             head=head,
+            smallest_defect=smallest_defect,
             white_level=white_level,
             bands=bands,
             settings=settings,
@@ -249,7 +253,7 @@ class Classifier:
         With `move` they are corrections: other classes give them up, and they get this label from now on.
         """
         labels = list(labels) if isinstance(labels, Iterator) else labels
-        steps, skipped = self.steps, list[Skipped]()
+        steps, skipped = self.steps if self.classes else self.steps.for_new_model(), list[Skipped]()
         items = steps.items(images, labels, label=label, groups=groups)
         refuse_twins(steps.names(items), self.bank.counts)
         embedder = self.embedder.settled(items)
@@ -347,10 +351,19 @@ class Classifier:
         return sorted(found, key=lambda each: np.inf if each.likeness is None else -each.likeness)
 
     def evaluate(
-        self, images: Images, labels: Iterable[object] | None = None, *, pass_rate: float = DEFAULT_PASS_RATE
+        self,
+        images: Images,
+        labels: Iterable[object] | None = None,
+        *,
+        pass_rate: float = DEFAULT_PASS_RATE,
+        masks: PathLike | None = None,
     ) -> Any:
-        """Measure the model on a folder or manifest, or on images and their labels. The figures go by the task."""
-        return self.steps.evaluate(self._derived(), self.embedder, self.steps.items(images, labels), pass_rate)
+        """Measure the model on a folder or manifest, or on images and their labels. The figures go by the task.
+
+        `masks` is a folder of pictures that show where an inspection's defects are.
+        """
+        steps = self.steps.with_masks(masks)
+        return steps.evaluate(self._derived(), self.embedder, steps.items(images, labels), pass_rate)
 
     def embed(self, images: Images) -> Embeddings:
         """Give images' features in this model's feature space."""

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import onnx
 
 from classrep.classifier import Classifier
-from classrep.errors import ClassrepError
+from classrep.errors import ClassrepError, option
 from classrep.features.builder import FLOAT, UINT8, Builder, Signature
 from classrep.features.graphs import features_output, graph_of
 from classrep.features.pooling import add_pooled
-from classrep.features.space import Backbone, FeatureSpace
+from classrep.features.space import Backbone, FeatureSpace, map_output
+from classrep.features.tiles import add_map, add_patch_features, add_resized
 from classrep.model.familiarity import DEFAULT_PASS_RATE, check_pass_rate
 
 PRECISIONS = ("int8", "fp32")
@@ -59,6 +61,9 @@ class _GivenFeatures:
         op, space, row = self.op, self.space, self.op("Reshape", "features", [1, -1])
         return op("Div", row, op.length(row)) if space.is_of_vectors else op.columns(row, space.pooled_columns[look])
 
+    def patch_map(self, of_patches: Callable[[str], str]) -> str:
+        raise ClassrepError(f"This model needs the image itself, not its features. Leave out {option('head_only')}.")
+
 
 @dataclass(frozen=True)
 class _ImageLooks:
@@ -71,18 +76,20 @@ class _ImageLooks:
     def take(self, look: int) -> str:
         op, space = self.op, self.model.space
         blocks = [
-            self._run(backbone, self._resized([1, 3, backbone.size, backbone.size]))[features_output(backbone)]
+            self._run(backbone, add_resized(op, "image", [backbone.size] * 2))[features_output(backbone)]
             for backbone in space.looks[look]
         ]
         # The library rounds features to fp16.
         return add_pooled(op, op.cast(op.cast(op("Concat", *blocks, axis=1), np.float16)), space.taps_of(look))
 
-    def _resized(self, shape: object) -> str:
-        op = self.op
-        planes = op("Unsqueeze", op("Transpose", "image", perm=[2, 0, 1]), [0])
-        # These attributes, on uint8, are Pillow's bicubic filter.
-        resized = op("Resize", planes, "", "", shape, mode="cubic", cubic_coeff_a=-0.5, antialias=1, exclude_outside=1)
-        return op("Transpose", op("Squeeze", resized, [0]), perm=[1, 2, 0])
+    def patch_map(self, of_patches: Callable[[str], str]) -> str:
+        op, (backbone,) = self.op, self.model.space.backbones
+
+        def of_tile(pixels: str) -> str:
+            outputs = self._run(backbone, pixels)
+            return of_patches(add_patch_features(op, [outputs[map_output(tap.layer)] for tap in backbone.taps]))
+
+        return add_map(op, "image", self.model.space, of_tile)
 
     def _run(self, backbone: Backbone, pixels: str) -> dict[str, str]:
         graph = graph_of([backbone], int8=self.int8, weights=self.model.embedder.settings.weights)

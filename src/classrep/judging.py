@@ -41,15 +41,26 @@ def require_shared_class(contents: Contents, items: Sequence[Item]) -> None:
 
 def evaluate(contents: Contents, embedder: Embedder, items: Sequence[Item], pass_rate: float) -> Evaluation:
     require_shared_class(contents, items)
-    predictor = Predictor(contents.model(), Question(TOP, pass_rate), contents.own_labels)
+    return _judge(contents, *answers_for(contents, embedder, items, Question(TOP, pass_rate)))
+
+
+def answers_for(
+    contents: Contents, embedder: Embedder, items: Sequence[Item], question: Question
+) -> tuple[list[tuple[Embedded, Prediction]], list[Skipped]]:
+    """Give the readable images' answers, and the others' causes. Fails if some class had no readable image."""
     answered, skipped = [], list[Skipped]()
-    for result, prediction in predictor.of_items(embedder, items):
+    for result, prediction in Predictor(contents.model(), question, contents.own_labels).of_items(embedder, items):
         if result.error is None:
             answered.append((replace(result, features=None), prediction))
         else:
             skip(result.item.path, result.error, skipped)
     require_images({item.label for item in items} - {result.item.label for result, _ in answered})
-    return _judge(contents, answered, skipped)
+    return answered, skipped
+
+
+def seen_in_training(contents: Contents, answered: Sequence[tuple[Embedded, Prediction]]) -> int | None:
+    ids = np.array([result.id for result, _ in answered], np.uint64)
+    return int(contents.require_bank().holds(ids).sum()) if contents.has_bank else None
 
 
 def evaluate_embedded(
@@ -64,10 +75,9 @@ def _judge(
     contents: Contents, answered: Sequence[tuple[Embedded, Prediction]], skipped: Sequence[Skipped]
 ) -> Evaluation:
     judged = [Judged(str(result.item.label), prediction) for result, prediction in answered]
-    ids = np.array([result.id for result, _ in answered], np.uint64)
-    seen = int(contents.require_bank().holds(ids).sum()) if contents.has_bank else None
     evaluation, items = summarise(judged, contents.counts), {id(answer): result.item for result, answer in answered}
     mistaken = [items[id(mistake.prediction)] for mistake in evaluation.mistakes]
+    seen = seen_in_training(contents, answered)
     pictured = _pictured(evaluation.confusions[:PICTURED_PAIRS], answered)
     return replace(evaluation, seen_in_training=seen, skipped=skipped, mistaken_items=mistaken, pictured=pictured)
 

@@ -12,11 +12,13 @@ from classrep.analysis.lettering import Font, lettered
 from classrep.analysis.short_names import cut_in_the_middle
 from classrep.errors import ClassrepError
 from classrep.files import PathLike, replacing
+from classrep.images.item import Box
 
 TILE, GAP, CAPTION = 256, 12, 42
 COLUMNS, LINE = 4, 19
 FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP", ".tif": "TIFF", ".tiff": "TIFF"}
 FORMATS |= {".bmp": "BMP", ".pdf": "PDF"}
+LARGE_TILE, BOX_MARGIN = 384, 4
 
 
 def heat_over(image: Image.Image, heat: np.ndarray, *, full: float | None = None) -> Image.Image:
@@ -44,20 +46,31 @@ def fitted(image: Image.Image, side: int = TILE) -> Image.Image:
     return image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))
 
 
-def sheet(rows: Sequence[Sequence[tuple[Image.Image, str]]]) -> Image.Image:
+def with_boxes(image: Image.Image, boxes: Sequence[Box], extent: Box) -> Image.Image:
+    """Draw boxes on a copy of a picture that shows `extent` of the image that they are measured in."""
+    canvas, (left, top, right, bottom) = image.copy(), extent
+    pen, scale = ImageDraw.Draw(canvas), np.array([image.width / (right - left), image.height / (bottom - top)] * 2)
+    for box in boxes:
+        # Drawn just outside the box, so that a small defect isn't hidden.
+        edges = (np.array(box) - [left, top] * 2) * scale + [-BOX_MARGIN, -BOX_MARGIN, BOX_MARGIN, BOX_MARGIN]
+        pen.rectangle(edges.clip(0, [image.width - 1, image.height - 1] * 2).tolist(), outline=(255, 40, 40), width=2)
+    return canvas
+
+
+def sheet(rows: Sequence[Sequence[tuple[Image.Image, str]]], *, tile: int = TILE) -> Image.Image:
     """Lay out rows of (picture, caption); a long row wraps."""
     lines = [row[start : start + COLUMNS] for row in rows for start in range(0, len(row), COLUMNS)]
-    size = (GAP + max(map(len, lines)) * (TILE + GAP), GAP + len(lines) * (TILE + CAPTION + GAP))
+    size = (GAP + max(map(len, lines)) * (tile + GAP), GAP + len(lines) * (tile + CAPTION + GAP))
     canvas = Image.new("RGB", size, "white")
     pen = ImageDraw.Draw(canvas)
     for row, line in enumerate(lines):
         for column, (picture, caption) in enumerate(line):
-            left, top = GAP + column * (TILE + GAP), GAP + row * (TILE + CAPTION + GAP)
-            tile = fitted(picture)
-            canvas.paste(tile, (left + (TILE - tile.width) // 2, top + TILE - tile.height))
+            left, top = GAP + column * (tile + GAP), GAP + row * (tile + CAPTION + GAP)
+            shown = fitted(picture, tile)
+            canvas.paste(shown, (left + (tile - shown.width) // 2, top + tile - shown.height))
             for number, words in enumerate(caption.split("\n")[:2]):
                 text, font = lettered(words)
-                pen.text((left, top + TILE + 4 + number * LINE), _within_a_tile(text, font), "black", font)
+                pen.text((left, top + tile + 4 + number * LINE), _within_a_tile(text, font, tile), "black", font)
     return canvas
 
 
@@ -76,6 +89,6 @@ def save_picture(picture: Image.Image, path: PathLike) -> None:
         picture.save(stream, kind, **({"quality": 92} if kind in ("JPEG", "WEBP") else {}))
 
 
-def _within_a_tile(text: str, font: Font) -> str:
-    cuts = (cut_in_the_middle(text, length) for length in range(min(len(text), TILE), 0, -1))
-    return next((cut for cut in cuts if font.getlength(cut) <= TILE), "")
+def _within_a_tile(text: str, font: Font, tile: int) -> str:
+    cuts = (cut_in_the_middle(text, length) for length in range(min(len(text), tile), 0, -1))
+    return next((cut for cut in cuts if font.getlength(cut) <= tile), "")

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from classrep.analysis.drawing import TILE, fitted, heat_over, in_place, sheet
+from classrep.analysis.drawing import LARGE_TILE, TILE, fitted, heat_over, in_place, sheet, with_boxes
 from classrep.classifier import Classifier
 from classrep.errors import ClassrepError, ImageError, option
 from classrep.features.pooling import pooled
@@ -79,7 +79,7 @@ class Explanation:
             )
             for e in self.examples
         ]
-        return sheet([first, nearest])
+        return sheet([first, nearest], tile=max(self.image.size))
 
     def to_dict(self) -> dict[str, Any]:
         return self.prediction.to_dict() | {
@@ -93,21 +93,23 @@ def explain(model: Classifier, image: ImageLike | Item | Data, *, data: Images |
     item, *more = islice(items_of(image), 2)
     if more:
         raise ClassrepError("That is several images. Give one.")
-    (result,) = model.embedder.stream([item])
-    if result.features is None:
+    ((result, prediction),) = model.predictor(Question(top=2)).of_items(model.embedder, [item])
+    if result.error is not None:
         raise ImageError(f"Can't read {item.path or 'the image'}: {result.error}.")
     original = Original(item.source, model.space.reading)
-    (prediction,) = model.predictor(Question(top=2)).of_embedded([replace(result, taken=original.taken())])
-    picture = original.picture(item.box, min_side=2 * TILE)
+    picture = original.picture(item.box, min_side=2 * LARGE_TILE)
     if (heats := model.fitted.heats(result, prediction)) is not None:
         if data is not None:
             raise ClassrepError(f"Only a classifier can show its nearest examples. Leave out {option('data')}.")
-        return Explanation(prediction, fitted(picture, 2 * TILE), heats)
+        shown = fitted(picture, LARGE_TILE)
+        return Explanation(prediction, with_boxes(shown, prediction.regions or (), original.extent(item.box)), heats)
+    (features,) = (each.features for each in model.embedder.stream([item]))
+    assert features is not None
     columns = [model.fitted.labels.index(candidate.label) for candidate in prediction.top]
     if (trained := TrainedHead.among(model.fitted_as(Model).heads)) is not None:
         view = original.view(item.box, model.space.sizes)
-        return Explanation(prediction, fitted(picture), parts=_firings(model, trained, view, result.features, columns))
-    examples = [] if data is None else _examples(model, result.features, prediction, data)
+        return Explanation(prediction, fitted(picture), parts=_firings(model, trained, view, features, columns))
+    examples = [] if data is None else _examples(model, features, prediction, data)
     return Explanation(prediction, fitted(picture), _heats(model, picture, columns), examples, reading=original.reading)
 
 

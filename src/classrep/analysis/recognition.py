@@ -11,6 +11,7 @@ from classrep.accounts import Account, Table, counted, percent
 from classrep.classifier import Classifier
 from classrep.errors import ClassrepError
 from classrep.features.embedded import Skipped
+from classrep.files import PathLike
 from classrep.judging import evaluate_embedded, require_shared_class
 from classrep.model.bank import Bank, Row
 from classrep.model.base import BaseEvaluation
@@ -56,13 +57,16 @@ def assess(
     source: Classifier | None = None,
     shots: Sequence[int] = (),
     pass_rate: float = DEFAULT_PASS_RATE,
+    masks: PathLike | None = None,
 ) -> Assessment:
     """Evaluate a model; also with a `source` model's classes as rivals, and cut to `shots` images a class.
 
     The images are embedded once for all of these.
     """
+    if masks is not None and (source is not None or shots):
+        raise ClassrepError("Masks go with neither a source model nor shots. Leave one out.")
     if source is None and not shots:
-        return Assessment(model.evaluate(data, pass_rate=pass_rate), None, {})
+        return Assessment(model.evaluate(data, pass_rate=pass_rate, masks=masks), None, {})
     joined = None if source is None else with_source(model, source)
     largest = max(model.classes.values(), default=0)
     if max(shots, default=0) > largest:

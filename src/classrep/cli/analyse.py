@@ -31,6 +31,9 @@ def evaluate(
     shots: Annotated[
         str | None, Option(metavar="N,N,...", help="Also measure the model cut to so many images a class.")
     ] = None,
+    masks: Annotated[
+        Path | None, Option(metavar="DIR", help="Judge an inspection's maps against these pictures of the defects.")
+    ] = None,
     pass_rate: o.PassRate = 0.95,
     force: o.Force = False,
     *,
@@ -45,11 +48,11 @@ def evaluate(
     check_page(html, force)
     counts = o.numbers(shots, "--shots")
     items = task_of_file(model_file).listed(layout.of(data))
-    spare_inputs(html, [model_file, with_source, data, layout.image_folder], items)
+    spare_inputs(html, [model_file, with_source, masks, data, layout.image_folder], items)
     with run.over(items) as settings:
         model = Classifier.load(model_file, settings=settings)
         source = Classifier.load(with_source) if with_source else None
-        assessment = assess(model, items, source=source, shots=counts, pass_rate=pass_rate)
+        assessment = assess(model, items, source=source, shots=counts, pass_rate=pass_rate, masks=masks)
     print_skipped(len(assessment.evaluation.skipped))
     if html:
         from classrep.analysis.task_pages import EVALUATION_PAGES

@@ -27,6 +27,9 @@ def fit(
     pool: o.Pool = None,
     window: o.Window = None,
     head: o.Head = None,
+    smallest_defect: Annotated[
+        float | None, Option(metavar="PX", help="To inspect large images in tiles: the smallest defect's width.")
+    ] = None,
     force: o.Force = False,
     spark: o.Spark = None,
     *,
@@ -41,7 +44,7 @@ def fit(
     check_output(output, force=force)
     if spark and task != "classify":
         raise ClassrepError("Spark fits only the task classify. Leave out --spark; the model can still predict there.")
-    items = [] if spark else task_named(task).listed(layout.of(data))
+    items = [] if spark else task_named(task).for_new_model().listed(layout.of(data))
     spare_inputs(output, [data, layout.image_folder, *(backbone or ())], items)
     with run.over(items) as settings:
         model = Classifier(
@@ -52,6 +55,7 @@ def fit(
             pool=pool,
             window=window,
             head=head,
+            smallest_defect=smallest_defect,
             white_level=pixels.white_level,
             bands=pixels.band_numbers,
             settings=settings,

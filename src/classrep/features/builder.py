@@ -84,6 +84,10 @@ class Builder:
         """Give the lengths of a matrix's rows, never quite 0."""
         return self("Max", self("ReduceL2", value, [1]), 1e-12)
 
+    def resized(self, planes: Any, shape: Any) -> str:
+        """Resize (1, C, H, W) planes to a shape, as Pillow's bicubic filter does."""
+        return self("Resize", planes, "", "", shape, mode="cubic", cubic_coeff_a=-0.5, antialias=1, exclude_outside=1)
+
     def highest_by(self, row: str, keys: np.ndarray, count: int) -> str:
         """Give, for each key under `count`, the highest of a (1, n) row's values with that key."""
         lowest = np.full((1, count), np.finfo(np.float32).min)
@@ -118,16 +122,24 @@ class Builder:
         self, condition: str, then: Callable[[], Sequence[str]], otherwise: Callable[[], Sequence[str]]
     ) -> list[str]:
         """Run the nodes of only one branch, and give its values."""
+        first = self._inner(then)
+        return self.several(len(first.output), "If", condition, then_branch=first, else_branch=self._inner(otherwise))
 
-        def branch(build: Callable[[], Sequence[str]]) -> onnx.GraphProto:
-            outer, self.nodes = self.nodes, []
-            outputs = [self("Identity", value) for value in build()]
-            inner, self.nodes = self.nodes, outer
-            described = list(map(helper.make_empty_tensor_value_info, outputs))
-            return helper.make_graph(_needed(inner, outputs)[0], outputs[0], [], described)
+    def repeat(self, count: str, build: Callable[[str], str]) -> str:
+        """Run the nodes of `build` so many times, each with its number from 0, and stack their values."""
+        number, going = (f"{name}_{next(self._serial)}" for name in ("number", "going"))
+        inputs = [
+            helper.make_tensor_value_info(number, TensorProto.INT64, []),
+            helper.make_tensor_value_info(going, BOOL, []),
+        ]
+        return self("Loop", count, "", body=self._inner(lambda: [going, build(number)], inputs))
 
-        first = branch(then)
-        return self.several(len(first.output), "If", condition, then_branch=first, else_branch=branch(otherwise))
+    def _inner(self, build: Callable[[], Sequence[str]], inputs: Sequence[onnx.ValueInfoProto] = ()) -> onnx.GraphProto:
+        outer, self.nodes = self.nodes, []
+        outputs = [self("Identity", value) for value in build()]
+        inner, self.nodes = self.nodes, outer
+        described = list(map(helper.make_empty_tensor_value_info, outputs))
+        return helper.make_graph(_needed(inner, outputs)[0], outputs[0], inputs, described)
 
     def model(self, inputs: Signature, outputs: Signature) -> onnx.ModelProto:
         """Finish the graph, without what no output needs. A signature maps names to element types and shapes."""

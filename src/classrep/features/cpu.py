@@ -48,9 +48,9 @@ class CpuRunner:
         session, outputs = self._session(backbone, threads), [features_output(backbone)]
         return lambda images: np.concatenate([session.run(outputs, {"pixels": pixels})[0] for pixels in images])
 
-    def maps(self, backbone: Backbone, pixels: np.ndarray) -> dict[str, np.ndarray]:
+    def maps(self, backbone: Backbone, pixels: np.ndarray, threads: int = 1) -> dict[str, np.ndarray]:
         layers = list(dict.fromkeys(tap.layer for tap in backbone.taps))
-        maps = self._session(backbone, 1).run(list(map(map_output, layers)), {"pixels": pixels})
+        maps = self._session(backbone, threads).run(list(map(map_output, layers)), {"pixels": pixels})
         return {layer: values[0] for layer, values in zip(layers, maps, strict=True)}
 
     @cached_property

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from classrep.errors import ClassrepError
+from classrep.features.sketch import Sketch
 from classrep.images.item import Item
 
 log = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ class Embedded:
     """`features` are the fp16 values of the looks that were taken.
 
     `id` identifies the item by content, and `parent_id` the whole image, which is another number only for a box.
-    `taken` is the capture time, which is looked up only for answers.
+    `taken` is the capture time, which is looked up only for answers. `sketches` are what an inspection learns from.
     """
 
     item: Item
@@ -28,6 +29,7 @@ class Embedded:
     error: str | None = None
     parent_id: int = 0
     taken: str | None = None
+    sketches: tuple[Sketch, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -123,8 +123,12 @@ class Embedder:
         is_alone = is_single and not self._turns.streams
         threads = self._threads_alone if is_alone else 1
         runs = {backbone: once(partial(self.runner.open, backbone, threads)) for backbone in self.space.backbones}
+        run_tile = None if self.space.tiling is None else partial(self._run_tile, threads)
         with closing(FeatureCache()) if self.settings.cache else nullcontext() as cache:
-            yield Workshop(self.space, runs, cache, self._cache_prefixes, dated)
+            yield Workshop(self.space, runs, cache, self._cache_prefixes, dated, run_tile)
+
+    def _run_tile(self, threads: int, pixels: np.ndarray) -> list[np.ndarray]:
+        return list(self.runner.maps(self.space.backbones[0], np.ascontiguousarray(pixels), threads).values())
 
     def _run(
         self, items: Iterable[Item], *, job: Job[T], workshop: Workshop, turn: Turn, on_this_thread: bool, live: bool
@@ -148,8 +152,9 @@ class Embedder:
 
         if on_this_thread:
             yield from whole(list(views))
-        elif self.runner.batch_size == 1:
-            tasks = handfuls(views, HANDFUL, self.threads, live=live)
+        elif self.runner.batch_size == 1 or self.space.tiling:
+            # A tiled image is work enough alone, and may be large.
+            tasks = handfuls(views, 1 if self.space.tiling else HANDFUL, self.threads, live=live)
             for results in ordered_map(whole, tasks, self.threads, live=live, ahead=3):
                 yield from results
         else:

@@ -11,6 +11,7 @@ import numpy as np
 from classrep.errors import ImageError
 from classrep.features.cache import FeatureCache
 from classrep.features.embedded import Embedded
+from classrep.features.patches import TiledImage, TileRun
 from classrep.features.runner import Run, as_stored
 from classrep.features.space import Backbone, FeatureSpace
 from classrep.images.item import Item
@@ -31,6 +32,8 @@ class Workshop:
     cache_prefixes: Sequence[bytes]
     # Whether results carry their capture time.
     dated: bool = False
+    # Set if the space is tiled.
+    run_tile: TileRun | None = None
 
 
 class Subject:
@@ -42,15 +45,18 @@ class Subject:
         self._original, self._workshop = original, workshop
         self._cache = None if item.path is None else workshop.cache
         self._view: View | None = None
+        self.tiled: TiledImage | None = None
         self._known: dict[int, bytes | None] = {}
         try:
             self._digest = original.digest(item.box)
             self._ids = original.content_id(item.box), original.content_id()
             self._capture_time = original.taken() if workshop.dated else None
+            if workshop.run_tile is not None:
+                self.tiled = TiledImage.of(original, item.box, workshop.space, workshop.run_tile)
         except ImageError as error:
             self.error = str(error)
         else:
-            if self.cached(0) is None:
+            if self.tiled is None and self.cached(0) is None:
                 self.decoded()
 
     def cached(self, look: int) -> np.ndarray | None:
@@ -86,10 +92,14 @@ class Subject:
         return Embedded(
             self.item,
             self._ids[0],
-            np.concatenate(self.features_by_look),
+            np.concatenate(self.features_by_look) if self.features_by_look else None,
             parent_id=self._ids[1],
             taken=self._capture_time,
         )
+
+    @property
+    def id(self) -> int:
+        return self._ids[0]
 
     def _key(self, look: int) -> bytes:
         return hashlib.sha256(self._workshop.cache_prefixes[look] + self._digest).digest()
@@ -104,13 +114,19 @@ class Looks:
     def __len__(self) -> int:
         return len(self._subjects)
 
+    def tiled(self) -> list[tuple[int, TiledImage]]:
+        """Give each image's content id and its tiles, in a tiled space."""
+        return [(subject.id, subject.tiled) for subject in self._subjects if subject.tiled is not None]
+
     def take(self, look: int, rows: np.ndarray) -> np.ndarray:
         """Give one look's (rows, width) fp16 features. Looks are taken in order, each at most once."""
         subjects, backbones = [self._subjects[row] for row in rows], self._workshop.space.looks[look]
         features = np.zeros((len(subjects), sum(backbone.width for backbone in backbones)), np.float16)
         waiting = {}
         for place, subject in enumerate(subjects):
-            if (known := subject.cached(look)) is not None:
+            if subject.tiled is not None:
+                features[place] = subject.tiled.pooled()
+            elif (known := subject.cached(look)) is not None:
                 features[place] = known
             elif (view := subject.decoded()) is not None:
                 waiting[place] = view

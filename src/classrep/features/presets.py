@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from classrep.errors import ClassrepError
 from classrep.extras import require_extra
 from classrep.features.families.dinov2 import PATCH
-from classrep.features.space import Backbone, FeatureSpace, Tap, Weights, check_size
+from classrep.features.space import Backbone, FeatureSpace, Tap, Tiling, Weights, check_size
 from classrep.files import PathLike
 
 # What a user may name: a preset, a timm name, a torch.nn.Module, a FeatureSpace, or a list of those.
@@ -122,6 +122,19 @@ REGION_PRESETS: dict[str, Callable[..., Backbone]] = {
 }
 
 
+# For each preset that can give patches: its network, and the side of the square whose area an image gets.
+PATCH_PRESETS = {"default": (dinov2_small, 448), "fast": (dinov2_small, 308), "best": (dinov2_base, 448)}
+PATCH_LAYERS = ("blocks.4", "blocks.6", "blocks.8")
+
+
+def patch_space(preset: str, size: int | None, tiling: Tiling) -> FeatureSpace:
+    """Give the space in which an image is a map of patches."""
+    network, usual = PATCH_PRESETS[preset]
+    backbone = network(size or usual, {"scene": 1.0})
+    taps = tuple(replace(backbone.taps[0], layer=layer) for layer in PATCH_LAYERS)
+    return FeatureSpace(((replace(backbone, taps=taps, version=3),),), tiling=tiling)
+
+
 def default_head(backbone: object) -> str:
     names = backbone if isinstance(backbone, list | tuple) else [backbone]
     return "cosine" if all(name in ("paper", "paper-compact") for name in names) else "whitened"
@@ -163,6 +176,8 @@ def feature_space(
     backbones: list[Backbone] = []
     for member in members:
         if isinstance(member, FeatureSpace):
+            if member.tiling is not None:
+                raise ClassrepError("An inspection model's features can't be joined with others. Name it alone.")
             backbones += member.backbones
             continue
         if _is_preset(member):

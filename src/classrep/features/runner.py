@@ -23,7 +23,7 @@ class Runner(Protocol):
     def open(self, backbone: Backbone, threads: int) -> Run:
         """Load a backbone, unless it is loaded, to run each call on so many threads."""
 
-    def maps(self, backbone: Backbone, pixels: np.ndarray) -> dict[str, np.ndarray]:
+    def maps(self, backbone: Backbone, pixels: np.ndarray, threads: int = 1) -> dict[str, np.ndarray]:
         """Give one image's (channels, rows, columns) map for each tapped layer, before any pooling."""
 
 

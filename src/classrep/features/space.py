@@ -16,6 +16,7 @@ from classrep.images.reading import Reading
 
 MIN_SIZE, MAX_SIZE = 28, 1036
 MAX_WIDTH = 1_000_000
+MIN_DEFECT = 3
 POOLS = ("avg", "max", "min", "std", "none", "cells")
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -160,6 +161,22 @@ class Backbone:
 
 
 @dataclass(frozen=True)
+class Tiling:
+    """Says that an image keeps its shape, and gives features by patch. It gets as many as the backbone's square has.
+
+    With `smallest_defect`, no patch covers more than so many pixels, and a large image is covered with tiles.
+    """
+
+    smallest_defect: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.smallest_defect is not None and not MIN_DEFECT <= self.smallest_defect < math.inf:
+            raise ClassrepError(
+                f"{option('smallest_defect')} is {self.smallest_defect:g}. Give {MIN_DEFECT} pixels or more."
+            )
+
+
+@dataclass(frozen=True)
 class FeatureSpace:
     """An ordered list of looks at an image, the cheapest first, each through one or more backbones.
 
@@ -168,6 +185,7 @@ class FeatureSpace:
 
     looks: tuple[tuple[Backbone, ...], ...]
     reading: Reading = field(default_factory=Reading)
+    tiling: Tiling | None = None
 
     def __post_init__(self) -> None:
         if self.width > MAX_WIDTH:
@@ -227,6 +245,8 @@ class FeatureSpace:
         identity = " ".join("".join(backbone.digest for backbone in look) for look in self.looks)
         if self.reading != Reading(version=1):  # Exported heads hold ids that were made without it.
             identity += json.dumps({name: value for name, value in asdict(self.reading).items() if value is not None})
+        if self.tiling is not None:
+            identity += json.dumps(asdict(self.tiling))
         return hashlib.sha256(identity.encode()).hexdigest()
 
     @cached_property
@@ -265,7 +285,7 @@ class FeatureSpace:
 
     def joined(self, other: FeatureSpace) -> FeatureSpace:
         """Give the space of both, or fail. They may differ only in levels that one has and the other lacks."""
-        if other.looks != self.looks:
+        if (other.looks, other.tiling) != (self.looks, self.tiling):
             way = worded(python="`Classifier(model.space)`", command="--backbone MODEL.crl")
             raise ClassrepError(
                 f"The models have different feature spaces: {self} and {other}. "
@@ -281,16 +301,21 @@ class FeatureSpace:
         if self.is_of_vectors:
             return f"ready-made vectors of {self.width:,} values"
         looks = (" + ".join(f"{backbone.name} at {backbone.size} px" for backbone in look) for look in self.looks)
+        if self.tiling is not None:
+            defect = self.tiling.smallest_defect
+            tiles = "" if defect is None else f", in tiles for defects of {defect:g} px"
+            return f"patches of {next(looks)}{tiles} (id {self.digest[:8]})"
         return f"{', then '.join(looks)} ({self.width:,} features, id {self.digest[:8]})"
 
     def to_dict(self) -> dict[str, Any]:
         looks = [[backbone.to_dict() for backbone in look] for look in self.looks]
-        return {"looks": looks, "reading": asdict(self.reading), "width": self.width}
+        tiling = {} if self.tiling is None else {"tiling": asdict(self.tiling)}
+        return {"looks": looks, "reading": asdict(self.reading), "width": self.width} | tiling
 
     @classmethod
     def from_dict(cls, entry: Mapping[str, Any], graphs: Mapping[str, bytes]) -> FeatureSpace:
         looks = tuple(tuple(Backbone.from_dict(backbone, graphs) for backbone in look) for look in entry["looks"])
-        space = cls(looks, Reading(**entry["reading"]))
+        space = cls(looks, Reading(**entry["reading"]), Tiling(**entry["tiling"]) if "tiling" in entry else None)
         if space.width != entry["width"]:
             raise ValueError(f"its backbones give {space.width} features, not {entry['width']}")
         return space

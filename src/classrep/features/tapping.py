@@ -49,7 +49,8 @@ class Tapped(nn.Module):
 
         with watching(self.network, keep), suppress(_Finished):
             keep(OUTPUT, self.network(images))
-        return tuple(as_map(seen[layer.removesuffix(CLASS_TOKEN)], self.network, layer) for layer in self.layers)
+        aspect = images.shape[2] / images.shape[3]
+        return tuple(as_map(seen[name.removesuffix(CLASS_TOKEN)], self.network, name, aspect) for name in self.layers)
 
 
 class _BackboneModule(nn.Module):
@@ -99,17 +100,18 @@ def evaluating(network: nn.Module) -> Iterator[None]:
             module.training = training
 
 
-def as_map(output: Tensor, network: nn.Module, layer: str) -> Tensor:
+def as_map(output: Tensor, network: nn.Module, layer: str, aspect: float = 1.0) -> Tensor:
+    """Give a layer's output as (N, C, H, W). `aspect` is the image's height over its width."""
     if output.ndim == 2:
         return output[:, :, None, None]
     if output.ndim == 3:
         if layer.endswith(CLASS_TOKEN):
             return output[:, 0, :, None, None]
         tokens = output[:, getattr(network, "num_prefix_tokens", 0) :]
-        side = math.isqrt(tokens.shape[1])
-        if side * side != tokens.shape[1]:
+        rows, columns = (round(math.sqrt(tokens.shape[1] * ratio)) for ratio in (aspect, 1 / aspect))
+        if rows * columns != tokens.shape[1]:
             return output.transpose(1, 2)[..., None]
-        return tokens.transpose(1, 2).unflatten(2, (side, side))
+        return tokens.transpose(1, 2).unflatten(2, (rows, columns))
     # Inputs are square, so a map whose last side differs has its channels there.
     return output.permute(0, 3, 1, 2) if output.shape[1] == output.shape[2] != output.shape[3] else output
 

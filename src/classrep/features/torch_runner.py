@@ -67,7 +67,7 @@ class TorchRunner:
 
         return run
 
-    def maps(self, backbone: Backbone, pixels: np.ndarray) -> dict[str, np.ndarray]:
+    def maps(self, backbone: Backbone, pixels: np.ndarray, threads: int = 1) -> dict[str, np.ndarray]:
         maps = self._maps(self._module(backbone), backbone, [pixels])
         return {tap.layer: values[0].float().cpu().numpy() for tap, values in zip(backbone.taps, maps, strict=True)}
 

@@ -45,6 +45,17 @@ class Decoder:
         self._by_scale: dict[int, Callable[[], Picture]] = {}
         self._jpeg_size = once(lambda: _draftable_size(data))
 
+    def extent(self, box: Box | None = None) -> Box:
+        """Give the part of the upright image that a view of this box shows, in its full size's pixels."""
+        with as_image_error():
+            size = self._jpeg_size() or self._upright(1).image.size
+            return (0, 0, *size) if box is None else _clip(box, size)
+
+    def _upright(self, scale: int) -> Picture:
+        with self._lock:
+            upright = self._by_scale.setdefault(scale, once(partial(_upright, self._data, self._reading, scale)))
+        return upright()
+
     def view(self, *, box: Box | None = None, min_side: int | None = None) -> Image.Image:
         """Give an RGB image without metadata, cropped to the box, or raise ImageError.
 
@@ -57,9 +68,7 @@ class Decoder:
                 left, top, right, bottom = (0, 0, *size) if box is None else _clip(box, size)
                 scale = next((s for s in (8, 4, 2) if min(right - left, bottom - top) >= s * min_side), 1)
                 box = None if box is None else (left / scale, top / scale, right / scale, bottom / scale)
-            with self._lock:
-                upright = self._by_scale.setdefault(scale, once(partial(_upright, self._data, self._reading, scale)))
-            picture = upright()
+            picture = self._upright(scale)
             size = picture.image.size
             box = None if box is None else _clip(box, size)
             with memory.step():

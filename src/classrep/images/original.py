@@ -47,6 +47,10 @@ class Original:
         recorded = self._source.taken if isinstance(self._source, Stored) else None
         return recorded or capture_time(self._content().data)
 
+    def extent(self, box: Box | None = None) -> Box:
+        """Give the upright image's edges, or those of the part of a box that is inside it."""
+        return self._decoder().extent(box)
+
     def picture(self, box: Box | None = None, *, min_side: int | None = None) -> Image.Image:
         """Give the upright RGB image or a box of it, which the caller must not change. See `Decoder.view`."""
         return self._decoder().view(box=box, min_side=min_side)
@@ -73,9 +77,13 @@ class View:
     def pixels(self, size: int) -> np.ndarray:
         """Give all of it, with no crop, as (size, size, 3) uint8."""
         if size not in self._by_size:
-            gap = self._reading.reducing_gap
-            with memory.step():
-                memory.reserve(self.area * 2)
-                resized = self._picture.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=gap)
-            self._by_size[size] = np.asarray(resized)
+            self._by_size[size] = self.resized((size, size))
         return self._by_size[size]
+
+    def resized(self, size: tuple[int, int]) -> np.ndarray:
+        """Give all of it at a width and height."""
+        with memory.step():
+            memory.reserve(self.area * 2)
+            return np.asarray(
+                self._picture.resize(size, Image.Resampling.BICUBIC, reducing_gap=self._reading.reducing_gap)
+            )

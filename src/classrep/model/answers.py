@@ -6,6 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple, TypeAlias, get_type_hints
 
+import numpy as np
+
 from classrep.accounts import percent
 from classrep.errors import ClassrepError
 from classrep.model.familiarity import DEFAULT_PASS_RATE, check_pass_rate
@@ -65,6 +67,8 @@ class Prediction:
     )
     labels: tuple[str, ...] | None = _field("The labels that the image shows, likeliest first. There may be none.")
     probabilities: dict[str, float] | None = _field("For each label, the chance that the image shows it.")
+    # An inspection's score for each patch, as (rows, columns) over the whole image or box. No row has it.
+    defect_map: np.ndarray | None = field(default=None, compare=False)
 
     # A subclass for each other task names its own fields, and says how a table for people shows them.
     ANSWER: ClassVar[tuple[str, ...]] = ("label", "confidence", "unknown", "familiarity", "top")

@@ -40,6 +40,9 @@ class GraphLooks(Protocol):
     def take(self, look: int) -> str:
         """Add the nodes of one look, and give its (1, width) pooled features."""
 
+    def patch_map(self, of_patches: Callable[[str], str]) -> str:
+        """In a tiled space, give a (rows, columns) map. `of_patches` turns a tile's features into a value for each."""
+
 
 class Heat(NamedTuple):
     """A (rows, columns) map that covers the whole image, on a fixed scale: 0 is quiet, and 1 or more is full."""

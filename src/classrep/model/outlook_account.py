@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from classrep.accounts import LISTED, Account, Caution, Table, counted, estimate, percent, some, span
+from classrep.errors import worded
 from classrep.model.answers import UNCALIBRATED
 
 # Classes are uneven if the largest has this many times the images of the smallest.
@@ -24,8 +25,10 @@ def outlook_account(summary: Mapping[str, Any], counts: Mapping[str, int], *, by
     if not summary["calibrated"]:
         account.append(Caution(UNCALIBRATED))
     elif summary["expected_accuracy"] is None:
+        inspect = worded(python='`task="inspect"`', command="--task inspect")
         account.append(
-            "With one class there is no accuracy to expect. The model can only say which images are unlike these."
+            "With one class there is no accuracy to expect. The model can only say which images are unlike these. "
+            f"To find defects in parts, fit with {inspect}."
         )
     else:
         account += _accuracy(summary, counts)

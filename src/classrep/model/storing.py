@@ -8,11 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from classrep.features.sketch import Sketch
 from classrep.model import heads
 from classrep.model.bank import Bank
 from classrep.model.base import BaseBank
 from classrep.model.container import Pieces
 from classrep.model.familiarity import Familiarity
+from classrep.model.inspection.bank import InspectionBank
+from classrep.model.inspection.head import PatchHead, Whitening
+from classrep.model.inspection.limit import Limits
 from classrep.model.multi_label.bank import LabelBank
 from classrep.model.multi_label.metrics import LabelResult
 from classrep.model.multi_label.outlook import LabelOutlook
@@ -28,10 +32,15 @@ TYPES: dict[str, type] = heads.STORED_TYPES | {
     "softmax": Softmax,
     "familiarity": Familiarity,
     "outlook": Outlook,
+    "patch-head": PatchHead,
+    "patch-whitening": Whitening,
+    "sketch": Sketch,
+    "limits": Limits,
     "label-outlook": LabelOutlook,
     "label-result": LabelResult,
 }
-BANKS: dict[str, type[BaseBank]] = {bank.model_type.task: bank for bank in [Bank, LabelBank]}
+_BANK_TYPES: list[type[BaseBank]] = [Bank, InspectionBank, LabelBank]
+BANKS = {bank.model_type.task: bank for bank in _BANK_TYPES}
 _NAMES = {kind: name for name, kind in TYPES.items()}
 
 

@@ -9,9 +9,10 @@ from classrep.files import PathLike
 from classrep.model.file import stored_task
 from classrep.tasks.base import Task
 from classrep.tasks.classify import Classify
+from classrep.tasks.inspect import Inspect
 from classrep.tasks.multi_label import MultiLabel
 
-TASKS: dict[str, Task[Any]] = {"classify": Classify(), "multi-label": MultiLabel()}
+TASKS: dict[str, Task[Any]] = {"classify": Classify(), "inspect": Inspect(), "multi-label": MultiLabel()}
 
 
 def task_named(name: str) -> Task[Any]:

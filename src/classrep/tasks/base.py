@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 from classrep.editing import Change
+from classrep.errors import ClassrepError, option
 from classrep.features.embedded import Embedded, Skipped
 from classrep.features.embedder import Embedder
 from classrep.features.presets import BackboneChoice, feature_space
@@ -32,11 +33,18 @@ class FeatureChoice:
     pool: str | None = None
     window: int | None = None
     weights: PathLike | None = None
+    smallest_defect: float | None = None
 
     def space(self) -> FeatureSpace:
-        return feature_space(
+        """Give the space of whole images that was asked for."""
+        if self.smallest_defect is not None:
+            raise ClassrepError(f"{option('smallest_defect')} is for the task inspect. Give that {option('task')}.")
+        space = feature_space(
             self.backbone, size=self.size, layer=self.layer, pool=self.pool, window=self.window, weights=self.weights
         )
+        if space.tiling is not None:
+            raise ClassrepError(f"Those are the features of an inspection. Give inspect as the {option('task')}.")
+        return space
 
 
 class Task(ABC, Generic[B]):
@@ -49,6 +57,16 @@ class Task(ABC, Generic[B]):
     @abstractmethod
     def head(self, name: str | None, backbone: BackboneChoice) -> str:
         """Check the name of the head that was asked for, or give the usual one."""
+
+    def for_new_model(self) -> Task[B]:
+        """Give the steps for a model's first images, which may need fewer labels than later ones."""
+        return self
+
+    def with_masks(self, folder: PathLike | None) -> Task[B]:
+        """Give the steps whose evaluation also judges maps, against the masks in a folder."""
+        if folder is not None:
+            raise ClassrepError(f"Only an inspection is judged by masks. Leave out {option('masks')}.")
+        return self
 
     @abstractmethod
     def listed(self, data: Data, *, label: object = None) -> list[Item]:

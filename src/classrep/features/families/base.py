@@ -28,6 +28,10 @@ class Family(ABC):
         """Backbones with equal keys run as one graph, which takes any of their sizes and holds their weights once."""
         return backbone
 
+    def takes_any_shape(self, backbone: Backbone) -> bool:
+        """Whether an image may have any sides that are whole patches, and not only the backbone's size."""
+        return False
+
     @abstractmethod
     def add_maps(
         self, op: Builder, pixels: str, backbones: Sequence[Backbone], *, int8: bool, folder: PathLike | None

@@ -32,11 +32,17 @@ class Version:
     fp32_layers: Mapping[str, tuple[tuple[int, str], ...]]
     # Whether the attention scale is kept out of the weights, so that one copy of them serves any size.
     any_size: bool
+    # Whether it takes any number of rows and columns of patches, and not only its own square.
+    any_shape: bool = False
 
 
 # In that block a few tokens reach huge values, and an int8 scale that fits them erases all the others.
 _FRAGILE = {"dinov2-small": (), "dinov2-base": ((8, "mlp.fc2"),)}
-VERSIONS = {1: Version(_FRAGILE, any_size=False), 2: Version(_FRAGILE, any_size=True)}
+VERSIONS = {
+    1: Version(_FRAGILE, any_size=False),
+    2: Version(_FRAGILE, any_size=True),
+    3: Version(_FRAGILE, any_size=False, any_shape=True),
+}
 _TIMM_NAMES = {
     "embeddings.patch_embeddings.projection": "patch_embed.proj",
     "embeddings.position_embeddings": "pos_embed",
@@ -66,6 +72,9 @@ class Dinov2(Family):
             return backbone.weights, backbone.version, backbone.mean, backbone.std
         return backbone
 
+    def takes_any_shape(self, backbone: Backbone) -> bool:
+        return VERSIONS[backbone.version].any_shape
+
     def add_maps(
         self, op: Builder, pixels: str, backbones: Sequence[Backbone], *, int8: bool, folder: PathLike | None
     ) -> dict[str, str]:
@@ -90,9 +99,12 @@ class Dinov2(Family):
             for old, new in _TIMM_NAMES.items():
                 name = name.replace(old, new)
             weights[name] = value
-        weights["pos_embed"] = resample_abs_pos_embed(weights["pos_embed"], [backbone.size // PATCH] * 2)
         architecture = f"vit_{backbone.name.removeprefix('dinov2-')}_patch14_dinov2"
-        module = timm.create_model(architecture, img_size=backbone.size)
+        if VERSIONS[backbone.version].any_shape:
+            module = timm.create_model(architecture, dynamic_img_size=True)
+        else:
+            weights["pos_embed"] = resample_abs_pos_embed(weights["pos_embed"], [backbone.size // PATCH] * 2)
+            module = timm.create_model(architecture, img_size=backbone.size)
         module.load_state_dict({name: weights[name] for name in module.state_dict()})
         return tapped(module, backbone, final_norm="norm")
 
@@ -119,10 +131,10 @@ class _Transformer:
         maps = {}
         for layer, block in blocks.items():
             if layer.endswith(":class"):
-                chosen, shape = op.rows(after[block], 0, 1), [1, self.width, 1, 1]
+                chosen, shape = op.rows(after[block], 0, 1), op.constant([1, self.width, 1, 1])
             else:
                 chosen = op.rows(after[block], 1, np.iinfo(np.int32).max)
-                shape = self._by_size(lambda size: [1, self.width, size // PATCH, size // PATCH])
+                shape = op("Concat", [1, self.width], self._grid(), axis=0)
             maps[layer] = op("Reshape", op("Transpose", self._norm(chosen, "layernorm")), shape)
         return maps
 
@@ -134,21 +146,41 @@ class _Transformer:
         matches = op.cast(op("Equal", op("Shape", self.pixels, end=1), self.sizes), np.int32)
         return op("Gather", np.array(list(map(value, self.sizes))), op("ArgMax", matches, keepdims=0))
 
+    def _grid(self) -> str:
+        """Give the image's rows and columns of patches."""
+        return self.op("Div", self.op("Shape", self.pixels, end=2), PATCH)
+
     def _embed(self) -> str:
         op, weights, mean, std = self.op, self.weights, self.backbone.mean, self.backbone.std
         # Normalising the pixels is linear, so it is folded into the patch projection.
         kernel = weights["embeddings.patch_embeddings.projection.weight"].transpose(0, 2, 3, 1) / std
         bias = weights["embeddings.patch_embeddings.projection.bias"] - (kernel * mean).sum(axis=(1, 2, 3))
-        grid = op("Reshape", self.pixels, self._by_size(lambda size: [size // PATCH, PATCH, size // PATCH, PATCH * 3]))
+        rows = op.rows(self._grid(), 0, 1)
+        grid = op("Reshape", self.pixels, op("Concat", rows, [PATCH, -1, PATCH * 3], axis=0))
         patches = op.cast(op("Reshape", op("Transpose", grid, perm=[0, 2, 1, 3]), [-1, PATCH * PATCH * 3]))
         projected = op("MatMul", patches, kernel.reshape(len(kernel), -1).T / 255)
 
         published = weights["embeddings.position_embeddings"][0]
-        positions = [_resample(published[1:], size // PATCH) + bias for size in self.sizes]
+        positions = self._any_positions if self.version.any_shape else self._square_positions
+        projected = op("Add", projected, positions(published[1:], bias))
+        return op("Concat", weights["embeddings.cls_token"][0] + published[:1], projected, axis=0)
+
+    def _square_positions(self, published: np.ndarray, bias: np.ndarray) -> str:
+        positions = [_resample(published, size // PATCH) + bias for size in self.sizes]
         rows = dict(zip(self.sizes, spans(map(len, positions)), strict=True))
         start, stop = self._by_size(lambda size: [rows[size].start]), self._by_size(lambda size: [rows[size].stop])
-        projected = op("Add", projected, op("Slice", np.concatenate(positions), start, stop, [0]))
-        return op("Concat", weights["embeddings.cls_token"][0] + published[:1], projected, axis=0)
+        return self.op("Slice", np.concatenate(positions), start, stop, [0])
+
+    def _any_positions(self, published: np.ndarray, bias: np.ndarray) -> str:
+        """Do as `_resample` does, in the graph: down the rows, and then along them."""
+        op, side = self.op, math.isqrt(len(published))
+
+        def mix(axis: int) -> str:
+            shape = op("Concat", [1, 1], op.rows(self._grid(), axis, axis + 1), [side], axis=0)
+            return op("Squeeze", op.resized(np.eye(side)[None, None], shape), [0, 1])
+
+        by_row = op("Reshape", op("MatMul", mix(0), (published + bias).reshape(side, -1)), [-1, side, self.width])
+        return op("Reshape", op("MatMul", mix(1), by_row), [-1, self.width])
 
     def _block(self, tokens: str, block: int, *, class_only: bool) -> str:
         op, weights, prefix = self.op, self.weights, f"encoder.layer.{block}"

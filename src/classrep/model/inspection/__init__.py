@@ -1,0 +1,1 @@
+"""The task `inspect`: is this part good, and if not, where? docs/method.md describes it."""

@@ -1,0 +1,56 @@
+"""Limits: where to part good from bad, from the scores of held-out good images alone."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+# Past the highest held-out score, the rest are taken to thin out as this top share of them do, or these few.
+TAIL_SHARE, MIN_TAIL = 0.25, 3
+# However alike a few held-out scores are, others may differ by this share of them.
+MIN_SPREAD = 0.03
+# A pass rate of 1 is taken as this.
+HIGHEST_RATE = 1 - 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """`scores` ascend. A new good part beats the k-th of n with a chance of 1 - k / (n + 1), whatever their law."""
+
+    scores: np.ndarray
+
+    @property
+    def promised_rate(self) -> float:
+        """The highest pass rate that the scores themselves support. Limits for higher ones are estimates."""
+        return len(self.scores) / (len(self.scores) + 1)
+
+    def at(self, pass_rate: float) -> float:
+        if pass_rate <= self.promised_rate:
+            return float(np.interp(pass_rate, self._ranks, self.scores))
+        rarer = (1 - self.promised_rate) / (1 - min(pass_rate, HIGHEST_RATE))
+        return float(self.scores[-1]) + self._spread * math.log(rarer)
+
+    def familiarity(self, score: float) -> float:
+        """Give the share of good parts that score as high or higher."""
+        if score <= self.scores[-1]:
+            return 1 - float(np.interp(score, self.scores, self._ranks, left=0))
+        return (1 - self.promised_rate) * math.exp((self.scores[-1] - score) / self._spread)
+
+    @cached_property
+    def _ranks(self) -> np.ndarray:
+        return np.arange(1, len(self.scores) + 1) / (len(self.scores) + 1)
+
+    @cached_property
+    def _spread(self) -> float:
+        tail = self.scores[-1 - max(MIN_TAIL, round(TAIL_SHARE * len(self.scores))) :]
+        excess = float((tail - tail[0]).sum()) / max(len(tail) - 1, 1)
+        return max(excess, MIN_SPREAD * float(self.scores[-1]), 1e-9)
+
+
+def images_needed(pass_rate: float) -> int:
+    """Give how many unrelated good images it takes to promise a rate."""
+    rate = min(pass_rate, HIGHEST_RATE)
+    return math.ceil(rate / (1 - rate) - 1e-9)
