@@ -30,6 +30,7 @@ def suggest(
     style: Annotated[Format, Option("--format", help="The csv has an empty label column to fill in.")] = Format.table,
     backbone: o.Backbone = None,
     *,
+    pixels: o.Pixels,
     layout: o.Layout,
     run: o.Run,
 ) -> None:
@@ -41,8 +42,15 @@ def suggest(
     items = list_pile(layout.of(paths))
     with run.over(items) as settings:
         model = Classifier.load(model_file, settings=settings) if model_file else None
-        network = o.backbones(backbone) if backbone else None
-        found = suggesting.suggest(items, count, model=model, backbone=network, settings=settings)
+        found = suggesting.suggest(
+            items,
+            count,
+            model=model,
+            backbone=o.backbones(backbone) if backbone else None,
+            white_level=pixels.white_level,
+            bands=pixels.band_numbers,
+            settings=settings,
+        )
     if style == Format.jsonl:
         for suggestion in found:
             print(json.dumps(suggestion.to_dict()))

@@ -13,7 +13,7 @@ from classrep.threads import serial_blas
 # A group's core is its pick and the likest others, this many in all.
 CORE = 4
 # A member is at least this alike to the core's mean, as a share of how alike the core is to it.
-MEMBER_SHARE = 0.7
+MEMBER_SHARE = 0.8
 # Below this likeness to the pick, an image is left out even of the core, so that a lone image stays alone.
 MIN_LIKENESS = 0.3
 

@@ -14,7 +14,7 @@ from classrep.errors import ClassrepError
 from classrep.features.embedder import Embedder
 from classrep.files import replacing
 from classrep.images.item import Item, Unreadable
-from classrep.labelling.sorting import without_copies
+from classrep.labelling.listing import without_copies
 from classrep.sources import tree
 from classrep.sources.data import Data
 from classrep.sources.find import expand, is_clip, unopened

@@ -14,7 +14,6 @@ from classrep.images.item import Item
 from classrep.images.reading import Reading
 from classrep.labelling.copies import Copy
 from classrep.labelling.listing import list_pile
-from classrep.labelling.listing import without_copies as without_copies
 from classrep.labelling.sorted_folder import Present, SortedFolder, check_folder
 from classrep.labelling.verdict import DEFAULT_MIN_CONFIDENCE, Verdict, check_min_confidence, verdict_of
 from classrep.model.answers import Prediction
@@ -56,7 +55,7 @@ def sort(
     check_min_confidence(min_confidence)
     check_folder(output)
     predictor = model.predictor(model.question(1, pass_rate))
-    answers = predictor.of_items(model.embedder, list_pile(images, output))
+    answers = predictor.of_items(model.embedder, model.steps.subjects(list_pile(images, output)))
     pairs = ((result.item, answer) for result, answer in answers)
     return sort_into_folders(pairs, output, link=link, min_confidence=min_confidence, reading=model.space.reading)
 

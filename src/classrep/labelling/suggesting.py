@@ -51,6 +51,8 @@ def suggest(
     *,
     model: Classifier | None = None,
     backbone: BackboneChoice = None,
+    white_level: float | None = None,
+    bands: Sequence[int] | None = None,
     settings: Settings | None = None,
 ) -> list[Suggestion]:
     """Give the `count` images that are most worth labelling, the most useful first.
@@ -60,16 +62,18 @@ def suggest(
     """
     if count < 1:
         raise ClassrepError(f"The count is {count}. Give 1 or more.")
-    if model is not None and backbone is not None:
-        raise ClassrepError(f"A model has its own features. Leave out {option('backbone')} or {option('model')}.")
+    for name, choice in (("backbone", backbone), ("white_level", white_level), ("bands", bands)):
+        if model is not None and choice is not None:
+            raise ClassrepError(f"A model has its own features. Leave out {option(name)} or {option('model')}.")
     settings = settings or (model.embedder.settings if model is not None else Settings())
-    items = [replace(item, label=None) for item in list_pile(images)]
+    items = list_pile(images) if model is None else list(model.steps.subjects(list_pile(images)))
     if model is not None and model.task == Model.task:
         embedder = model.embedder
     else:
-        # Other tasks look at patches, and give no one vector for an image.
+        # A model of another task looks at patches, so the pile is mapped as it is with no model.
         space = feature_space("default" if backbone is None else backbone, weights=settings.weights)
-        embedder = Embedder(space, settings).settled(items)
+        space = space.with_reading(model.space.reading) if model is not None else space
+        embedder = Embedder(space.with_choices(white_level=white_level, bands=bands), settings).settled(items)
     items, ids, features = _distinct(embedder, items)
     pile = PileMap.of(features, embedder.space)
     if model is None or not model.classes:
