@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +14,8 @@ from classrep.errors import ClassrepError
 from classrep.features.patches import TURNS
 from classrep.features.sketch import Sketch
 from classrep.features.space import FeatureSpace
-from classrep.model.algebra import lengths, unit_rows
-from classrep.model.inspection.bank import Example, InspectionBank
-from classrep.model.inspection.head import WORST, PatchHead, Whitening, oddness, sample_of, score_of
+from classrep.model.inspection.bank import BRIEF, Example, InspectionBank
+from classrep.model.inspection.head import Matcher, PatchHead, Whitening, patches_of, score_of
 from classrep.model.inspection.limit import Limits
 from classrep.model.inspection.model import GOOD, InspectionModel
 from classrep.model.inspection.relations import helpful_turns, units_of
@@ -24,8 +25,10 @@ MAX_REFERENCES = 32_000
 FOLDS = 16
 # Each at work holds its own copy of the references.
 MAX_THREADS = 4
-# A defect's patches are its image's oddest: up to this many, and within this share of the very oddest.
-DEFECT_PATCHES, DEFECT_SHARE = 12, 0.75
+# A defect is the mean of its image's oddest patches: up to this many, and within this share of the very oddest.
+DEFECT_PATCHES, DEFECT_SHARE = 8, 0.75
+# They also show the part itself, so this share of their nearest good patches is taken off.
+PART_SHARE = 0.5
 
 
 def derive(bank: InspectionBank, space: FeatureSpace, threads: int | None = None) -> InspectionModel:
@@ -33,16 +36,13 @@ def derive(bank: InspectionBank, space: FeatureSpace, threads: int | None = None
     if not good:
         raise ClassrepError(f"An inspection needs images of good parts. Add some, in the class {GOOD!r}.")
     with serial_blas():
-        whitening = _References.of(good, ()).whitening()
-        units = units_of(good, whitening)
-        turns = helpful_turns(good, units, whitening)
+        upright = _References.of(good, ()).whitening()
+        units = units_of(good, upright)
+        turns = helpful_turns(good, units, upright)
         references = _References.of(good, turns)
-        plain = PatchHead(references.whitening(), references.sketches, np.zeros((0, len(whitening.centre)), np.float32))
-        defects = np.concatenate([plain.defects, *(_defect_patches(plain, each) for each in bad)])
-        head = PatchHead(plain.whitening, plain.good, defects)
-        if is_calibrated := len(set(units.tolist())) > 1:
-            scores = _held_out_scores(good, units, references, defects, min(thread_count(threads), MAX_THREADS))
-        else:
+        head = PatchHead(references.whitening(), references.sketches, _defects(references, bad))
+        scores = _held_out_scores(good, units, references, head.defects, min(thread_count(threads), MAX_THREADS))
+        if not (is_calibrated := len(scores) > 0):
             scores = _guessed_scores(good[0], head)
     return InspectionModel(space, bank.counts, head, Limits(np.sort(scores)), turns, is_calibrated)
 
@@ -65,7 +65,7 @@ class _References:
 
     @cached_property
     def patches(self) -> np.ndarray:
-        return np.concatenate([sketch.patches() for sketch in self.sketches])
+        return patches_of(self.sketches)
 
     @cached_property
     def patch_owners(self) -> np.ndarray:
@@ -87,11 +87,17 @@ def _moments(patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return exact.sum(axis=0), exact.T @ exact
 
 
-def _defect_patches(head: PatchHead, example: Example) -> np.ndarray:
-    patches = example.sketches[0].patches()
-    values = head.oddness(patches)
-    oddest = np.argsort(-values, kind="stable")[:DEFECT_PATCHES]
-    return patches[oddest[values[oddest] >= DEFECT_SHARE * values.max()]]
+def _defects(references: _References, bad: Sequence[Example]) -> np.ndarray:
+    """Give one patch for each bad image, which points the way in which its defect differs from good parts."""
+    whitening, defects = references.whitening(), references.patches[:0]
+    matcher = Matcher(whitening, references.patches, defects)
+    for example in bad:
+        values = matcher.oddness(patches := example.sketches[0].patches())
+        oddest = np.argsort(-values, kind="stable")[:DEFECT_PATCHES]
+        own = patches[oddest[values[oddest] >= min(DEFECT_SHARE * values.max(), values.max())]]
+        nearest = references.patches[(matcher.good @ whitening(own).T).argmax(axis=0)]
+        defects = np.vstack([defects, (own - PART_SHARE * (nearest - whitening.centre)).mean(axis=0)])
+    return defects
 
 
 def _held_out_scores(
@@ -100,23 +106,28 @@ def _held_out_scores(
     """Score the good images, each against the patches of other folds. Related images share a fold."""
     folds = np.unique(units, return_inverse=True)[1] % FOLDS
 
-    def scores(fold: int) -> list[float]:
+    def scores(fold: int) -> list[_HeldOut]:
         is_held = folds[references.patch_owners] == fold
         if is_held.all():
             return []
-        whitening = references.whitening(is_held)
-        others = unit_rows(whitening(references.patches[~is_held]))
-        sample, known = sample_of(others), unit_rows(whitening(defects))
-        held = (good[place].sketches[0].patches() for place in np.flatnonzero(folds == fold).tolist())
-        return [score_of(oddness(whitening(patches), others, sample, known)) for patches in held]
+        matcher = Matcher(references.whitening(is_held), references.patches[~is_held], defects)
+        maps = (matcher.oddness(each.sketches[0].patches()) for each in compress(good, folds == fold))
+        return [_HeldOut(score_of(each), score_of(each[: BRIEF.upright]), len(each) > BRIEF.upright) for each in maps]
 
-    references.whitening()  # Fills the caches that the threads share.
-    return np.concatenate(list(ordered_map(scores, np.unique(folds).tolist(), threads)))
+    held = [each for own in ordered_map(scores, np.unique(folds).tolist(), threads) for each in own]
+    # A brief sketch misses a few odd patches. The full ones show by how much that lowers a score.
+    ratios = [each.score / each.brief_score for each in held if each.is_full and each.brief_score > 0]
+    shortfall = np.mean(ratios) if ratios else 1.0
+    return np.array([each.score * (1.0 if each.is_full else shortfall) for each in held])
+
+
+class _HeldOut(NamedTuple):
+    score: float
+    brief_score: float
+    is_full: bool
 
 
 def _guessed_scores(example: Example, head: PatchHead) -> np.ndarray:
-    """With one part, its turned pictures stand in for other parts."""
-    others = [sketch.patches() for sketch in example.sketches[1:]]
-    if not others:
-        return np.array([np.sort(lengths(head.whitening(example.sketches[0].patches())))[-WORST:].mean()])
-    return np.array([score_of(head.oddness(patches)) for patches in others])
+    """With one part, half of its patches are scored against the other half."""
+    patches = example.sketches[0].patches()
+    return np.array([score_of(Matcher(head.whitening, patches[::2], head.defects).oddness(patches[1::2]))])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -21,8 +21,8 @@ WORST = 5
 SAMPLE, SUSPECTS = 1536, 48
 # This share of the mean variance is added to every direction's, so that noise isn't magnified.
 SHRINKAGE = 0.3
-# A patch is odder by this weight, times how far its cosine with a known defect is above this level.
-DEFECT_WEIGHT, DEFECT_LEVEL = 0.5, 0.2
+# A patch is odder by this weight, times how much further it lies towards a known defect than this share of good ones.
+DEFECT_WEIGHT, GOOD_SHARE = 0.8, 0.99
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,74 +47,63 @@ class Whitening:
 
 @dataclass(frozen=True, eq=False)
 class PatchHead:
-    """`good` are the sketches that stand for good parts, and `defects` are the oddest patches of bad ones."""
+    """`good` are the sketches that stand for good parts. `defects` holds a patch for each known defect, if any."""
 
     whitening: Whitening
     good: tuple[Sketch, ...]
-    defects: np.ndarray  # (count, channels) float32; there may be none
+    defects: np.ndarray  # (count, channels) float32
 
     @cached_property
-    def directions(self) -> np.ndarray:
-        return directions_of(self.good, self.whitening)
+    def matcher(self) -> Matcher:
+        return Matcher(self.whitening, patches_of(self.good), self.defects)
 
-    @cached_property
-    def _sample(self) -> np.ndarray:
-        return sample_of(self.directions)
 
-    @cached_property
-    def _defect_directions(self) -> np.ndarray:
-        return unit_rows(self.whitening(self.defects))
+class Matcher:
+    """A head's patches, made ready to compare with."""
+
+    def __init__(self, whitening: Whitening, good: np.ndarray, defects: np.ndarray) -> None:
+        self.whitening, self.good, self.defects = whitening, whitening(good), unit_rows(whitening(defects))
+        self.levels = np.quantile(self.good @ self.defects.T, GOOD_SHARE, axis=0).astype(np.float32)
+        self.good /= lengths(self.good)[:, None]
+        self.sample = self.good[np.random.default_rng(0).permutation(len(good))[:SAMPLE]]
 
     def oddness(self, patches: np.ndarray) -> np.ndarray:
-        """Give a value for each of (n, channels) patches."""
-        return oddness(self.whitening(patches), self.directions, self._sample, self._defect_directions)
+        """Give each patch's distance from the average good patch, times its cosine distance from the nearest.
+
+        The first factor finds plain marks on plain surfaces, and the second spares a good part's own rare details.
+        """
+        whitened = self.whitening(patches)
+        most = lengths(whitened) + DEFECT_WEIGHT * (whitened @ self.defects.T - self.levels).max(axis=1, initial=0)
+        rough = most - (whitened @ self.sample.T).max(axis=1)
+        suspects = np.argsort(-rough, kind="stable")[:SUSPECTS]
+        exact = most[suspects] - (self.good @ whitened[suspects].T).max(axis=0)
+        # The others would come down by about as much, had they been compared with all.
+        values = rough * (exact.sum() / max(rough[suspects].sum(), 1e-12))
+        values[suspects] = exact
+        return values
 
     def add_oddness(self, op: Builder, patches: str) -> str:
-        """Do as `oddness` does in ONNX. The file keeps each good direction in 8 bits."""
+        """Do as `oddness` does in ONNX. The file keeps the good patches in 8 bits."""
+
+        def oddness_among(directions: np.ndarray, whitened: str, most: str) -> str:
+            levels = np.round(127 * directions / np.maximum(np.abs(directions).max(axis=1, keepdims=True), 1e-12))
+            products = op("MatMul", whitened, op("Div", op.cast(levels.T.astype(np.int8)), lengths(levels)))
+            return op("Reshape", op("Sub", most, op("ReduceMax", products, [1])), [-1])
+
         whitened = op("MatMul", op("Sub", patches, self.whitening.centre), self.whitening.matrix)
-        distance = op.length(whitened)
-        own = op("Div", whitened, distance)
-
-        def nearest(queries: str, directions: np.ndarray) -> str:
-            levels = np.round(127 * directions / np.abs(directions).max(axis=1, keepdims=True))
-            stored = op("Div", op.cast(levels.T.astype(np.int8)), lengths(levels))
-            return op("ReduceMax", op("MatMul", queries, stored), [1])
-
-        most = distance
+        most = op.length(whitened)
         if len(self.defects):
-            above = op("Relu", op("Sub", nearest(own, self._defect_directions), DEFECT_LEVEL))
-            most = op("Mul", distance, op("Add", op("Mul", above, DEFECT_WEIGHT), 1.0))
-        rough = op("Reshape", op("Sub", most, op("Mul", distance, nearest(own, self._sample))), [-1])
+            beyond = op("ReduceMax", op("Sub", op("MatMul", whitened, self.defects.T), self.levels), [1])
+            most = op("Add", most, op("Mul", op("Relu", beyond), DEFECT_WEIGHT))
+        rough = oddness_among(self.sample, whitened, most)
         before, suspects = add_highest(op, rough, SUSPECTS)
-        own, most, distance = (op("Gather", each, suspects) for each in (own, most, distance))
-        exact = op("Reshape", op("Sub", most, op("Mul", distance, nearest(own, self.directions))), [-1])
+        exact = oddness_among(self.good, op("Gather", whitened, suspects), op("Gather", most, suspects))
         ratio = op("Div", op("ReduceSum", exact), op("Max", op("ReduceSum", before), 1e-12))
         return op("ScatterElements", op("Mul", rough, ratio), suspects, exact)
 
 
-def directions_of(sketches: Sequence[Sketch], whitening: Whitening) -> np.ndarray:
-    return np.concatenate([unit_rows(whitening(sketch.patches())) for sketch in sketches])
-
-
-def sample_of(directions: np.ndarray) -> np.ndarray:
-    return directions[np.random.default_rng(0).permutation(len(directions))[:SAMPLE]]
-
-
-def oddness(whitened: np.ndarray, good: np.ndarray, sample: np.ndarray, defects: np.ndarray) -> np.ndarray:
-    """Give each patch's distance from the average good patch, times its cosine distance from the nearest.
-
-    The first factor finds plain marks on plain surfaces, and the second spares a good part's own rare details.
-    """
-    distance = lengths(whitened)
-    own = whitened / distance[:, None]
-    most = distance * (1 + DEFECT_WEIGHT * ((own @ defects.T).max(axis=1, initial=DEFECT_LEVEL) - DEFECT_LEVEL))
-    rough = most - distance * (own @ sample.T).max(axis=1)
-    suspects = np.argsort(-rough, kind="stable")[:SUSPECTS]
-    exact = most[suspects] - distance[suspects] * (good @ own[suspects].T).max(axis=0)
-    # The others would come down by about as much, had they been compared with all.
-    values = rough * (exact.sum() / max(rough[suspects].sum(), 1e-12))
-    values[suspects] = exact
-    return values
+def patches_of(sketches: Iterable[Sketch]) -> np.ndarray:
+    return np.concatenate([sketch.patches() for sketch in sketches])
 
 
 def score_of(values: np.ndarray) -> float:

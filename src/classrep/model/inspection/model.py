@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -76,7 +77,7 @@ class InspectionModel(BaseModel):
         return [self.verdict(image, question.pass_rate) for _, image in looks.tiled()]
 
     def verdict(self, image: TiledImage, pass_rate: float) -> Verdict:
-        values = image.layout.joined([self.head.oddness(patches) for patches in image.tiles()])
+        values = image.layout.joined([self.head.matcher.oddness(patches) for patches in image.tiles()])
         score, limit = score_of(values), self.limits.at(pass_rate)
         return Verdict(
             label=DEFECT if score > limit else GOOD,
@@ -88,7 +89,7 @@ class InspectionModel(BaseModel):
 
     def add_outputs(self, op: Builder, looks: GraphLooks, pass_rate: float) -> dict[str, Output]:
         self.check(Question(pass_rate=pass_rate))
-        values = op("Div", looks.patch_map(lambda patches: self.head.add_oddness(op, patches)), self.unit)
+        values = op("Div", looks.patch_map(partial(self.head.matcher.add_oddness, op)), self.unit)
         score = add_score(op, values)
         return {
             "defect": Output(op("Greater", score, self.limits.at(pass_rate) / self.unit), bool, [1]),
@@ -105,7 +106,7 @@ class InspectionModel(BaseModel):
             "held_out_images": len(self.limits.scores) if self.is_calibrated else 0,
             "promised_pass_rate": self.limits.promised_rate if self.is_calibrated else None,
             "turns": len(self.turns),
-            "defect_patches": len(self.head.defects),
+            "defect_examples": len(self.head.defects),
         }
 
     def account(self, *, by_class: bool) -> Account:

@@ -10,7 +10,7 @@ from classrep.features.patches import TURNS
 from classrep.features.sketch import Sketch
 from classrep.model.algebra import unit_rows
 from classrep.model.inspection.bank import Example
-from classrep.model.inspection.head import Whitening, directions_of
+from classrep.model.inspection.head import Whitening, patches_of
 from classrep.model.representative import NO_GROUP
 
 # Images are compared by the start of their sketches, which holds their most peculiar patches.
@@ -26,7 +26,7 @@ def units_of(good: Sequence[Example], whitening: Whitening) -> np.ndarray:
 
     Groups are ignored if there is only one, as in a clip of parts on a belt.
     """
-    distances = _distances(good, [each.sketches[0] for each in good], whitening)
+    distances = _distances(good, whitening)
     others = np.where(np.eye(len(good), dtype=bool), np.nan, distances)
     usual = np.nanquantile(others, 0.75, axis=1) if len(good) > 1 else np.zeros(1)
     is_copy = (distances < COPY_SHARE * usual[:, None]) | (distances < SURE_COPY)
@@ -52,7 +52,7 @@ def helpful_turns(good: Sequence[Example], units: np.ndarray, whitening: Whiteni
         return ()
     size = min(len(sketch) for place in turned for sketch in good[place].sketches)
     views = [
-        directions_of([good[place].sketches[view].first(size) for place in turned], whitening)
+        _directions([good[place].sketches[view].first(size) for place in turned], whitening)
         for view in range(1 + len(TURNS))
     ]
     owners, wins = np.repeat(units[turned], size), np.zeros(len(views))
@@ -64,12 +64,17 @@ def helpful_turns(good: Sequence[Example], units: np.ndarray, whitening: Whiteni
 
 
 def _peculiar(example: Example, whitening: Whitening) -> np.ndarray:
-    return unit_rows(whitening(example.sketches[0].first(PECULIAR).patches()))
+    return _directions([example.sketches[0].first(PECULIAR)], whitening)
 
 
-def _distances(good: Sequence[Example], sketches: Sequence[Sketch], whitening: Whitening) -> np.ndarray:
-    """Give the mean cosine distance from each image's peculiar patches to the nearest in each sketch."""
+def _directions(sketches: Sequence[Sketch], whitening: Whitening) -> np.ndarray:
+    return unit_rows(whitening(patches_of(sketches)))
+
+
+def _distances(good: Sequence[Example], whitening: Whitening) -> np.ndarray:
+    """Give the mean cosine distance from each image's peculiar patches to the nearest in each other image."""
+    sketches = [each.sketches[0] for each in good]
     size = min(map(len, sketches))
-    directions = directions_of([sketch.first(size) for sketch in sketches], whitening)
+    directions = _directions([sketch.first(size) for sketch in sketches], whitening)
     cosines = (directions @ _peculiar(each, whitening).T for each in good)
     return np.array([1 - own.reshape(len(sketches), size, -1).max(axis=1).mean(axis=1) for own in cosines])
