@@ -129,7 +129,7 @@ def label(
         check_folder(sorted_folder)
     store = opening.store(output, pixels)
     desk = Desk(store, Data(folder, every=every), cache=not no_cache)
-    listed = desk.intake.listed()
+    listed = desk.intake.listed(store.latest.steps)
 
     def start(address: str) -> None:
         desk.start(listed)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,13 @@ from classrep.errors import ClassrepError
 from classrep.labelling.desk import Desk, State
 from classrep.labelling.edits import Relabel, Rename, Replace
 from classrep.labelling.estimate import Check
-from classrep.labelling.holdings import Example, corrections, members, without_images
+from classrep.labelling.holdings import Holdings, Labels
 from classrep.model.bank import group_of
 from classrep.sources.labels import class_name
 from classrep.store import private
 
-# An edit's features are held in memory and in the journal, twice over.
-MAX_IMAGES = 10_000
+# An edit's features are held in memory and in the journal, twice over. With the default backbone this is 10,593 images.
+MAX_VALUES = 40_000_000
 Mode = Literal["set", "add", "take", "clear"]
 
 
@@ -50,27 +50,29 @@ def label(desk: Desk, assignments: Sequence[Assignment], *, new: Collection[str]
 
     With `is_check`, the images were drawn at random, and count in the estimate.
     """
-    if (count := sum(len(each.ids) for each in assignments)) > MAX_IMAGES:
-        raise ClassrepError(f"That is {count:,} images, over the limit of {MAX_IMAGES:,} in one edit. Select fewer.")
+    count, limit = sum(len(each.ids) for each in assignments), MAX_VALUES // desk.state.pile.space.width
+    if count > limit:
+        raise ClassrepError(f"That is {count:,} images, over the limit of {limit:,} in one edit. Select fewer.")
     with desk.editing():
         state = desk.state
         named = {class_name(name) for each in assignments for name in each.labels}
         _require(state.model, named - set(map(class_name, new)))
         refuse_twins(named, state.model.classes)
         wanted, torn = _wanted(state, assignments)
-        changed = {row: labels for row, labels in wanted.items() if labels != state.labels.get(row)}
+        known, changed, forward, back = set(state.model.classes), {}, [], []
+        for row, (labels, judged) in wanted.items():
+            result, had = state.pile.pictures[row][0].result, state.labels.get(row)
+            # A label that goes against the model's answer must win from now on, wherever the model is used.
+            overrules = set(labels or ()) <= known and state.guesses.names(row) not in (None, labels)
+            before = state.holdings.example(result.id, had, group_of(result))
+            if (after := state.holdings.revised(before, labels, judged, overrules or had is not None)) != before:
+                changed[row] = labels
+                forward.append(after)
+                back.append(before)
         story = _story(state, changed, len(wanted) - len(changed), torn)
         if not changed:
             return Done(story)
         features, reading = state.pile.features[list(changed)], state.pile.space.reading
-        known, corrected, forward, back = set(state.model.classes), corrections(state.model.bank), [], []
-        for row, labels in changed.items():
-            result, had = state.pile.pictures[row][0].result, state.labels.get(row)
-            # A label that goes against the model's answer must win from now on, wherever the model is used.
-            is_old_class = set(labels or ()) <= known
-            is_correction = had is not None or (is_old_class and state.guesses.names(row) not in (None, labels))
-            forward.append(Example(result.id, labels, group_of(result), is_correction))
-            back.append(Example(result.id, had, group_of(result), result.id in corrected))
         edit, inverse = (Relabel.of(examples, features, reading) for examples in (forward, back))
         return Done(story, desk.notebook.do(edit, story, inverse, _checks(state, changed) if is_check else ()))
 
@@ -144,27 +146,33 @@ def _require(model: Classifier, names: Collection[str]) -> None:
         raise ClassrepError(f"There is no class {name}: it may have been removed or renamed. Nothing changed.")
 
 
-def _wanted(state: State, assignments: Sequence[Assignment]) -> tuple[dict[int, tuple[str, ...] | None], int]:
+class _Wanted(NamedTuple):
+    labels: Labels | None
+    judged: Collection[str] = ()
+
+
+def _wanted(state: State, assignments: Sequence[Assignment]) -> tuple[dict[int, _Wanted], int]:
     """Give each row's new labels, and count the rows that were given two classes where one is the most."""
-    given, cleared = defaultdict[int, set[str]](set), dict[int, tuple[str, ...] | None]()
+    wanted, torn, known = dict[int, _Wanted](), set[int](), set(state.model.classes)
     for each in assignments:
         names = set(map(class_name, each.labels))
         for row in state.pile.rows_of(each.ids).tolist():
-            own = set(state.labels.get(row, ()))
-            if each.mode == "clear":
-                cleared[row] = None
-            elif each.mode == "take":
-                if row in state.labels:
-                    given[row] |= own - names
+            own, judged = wanted.get(row, _Wanted(state.labels.get(row)))
+            if each.mode == "clear" or not (state.takes_sets or (names and each.mode != "take")):
+                wanted[row] = _Wanted(None)
+            elif not state.takes_sets:
+                if len(names) > 1 or (row in wanted and own != tuple(names)):
+                    torn.add(row)
+                wanted[row] = _Wanted(tuple(names))
+            elif each.mode == "set":
+                wanted[row] = _Wanted(tuple(sorted(names)), known | names)
             else:
-                given[row] |= names | own if each.mode == "add" and state.takes_sets else names
-    if state.takes_sets:
-        return cleared | {row: tuple(sorted(names)) for row, names in given.items()}, 0
-    single = {row: tuple(names) or None for row, names in given.items() if len(names) < 2}
-    return cleared | single, len(given) - len(single)
+                labels = {*(own or ()), *names} if each.mode == "add" else set(own or ()) - names
+                wanted[row] = _Wanted(tuple(sorted(labels)), {*judged, *names})
+    return {row: own for row, own in wanted.items() if row not in torn}, len(torn)
 
 
-def _story(state: State, changed: dict[int, tuple[str, ...] | None], same: int, torn: int) -> str:
+def _story(state: State, changed: dict[int, Labels | None], same: int, torn: int) -> str:
     sets, moved = set(changed.values()), Counter[str]()
     for row, labels in changed.items() if not state.takes_sets else ():
         moved.update(state.labels.get(row, ()) if labels else ())
@@ -191,7 +199,7 @@ def _images(count: int) -> str:
     return f"{count:,} image{'s' * (count != 1)}"
 
 
-def _checks(state: State, changed: dict[int, tuple[str, ...] | None]) -> list[Check]:
+def _checks(state: State, changed: dict[int, Labels | None]) -> list[Check]:
     chances = np.nan_to_num(state.guesses.chances(), nan=0.5)
     return [
         Check(int(state.pile.ids[row]), float(chances[row]), state.guesses.names(row) == labels)
@@ -205,9 +213,4 @@ def _restorable(state: State, kept: Classifier) -> Classifier:
     state.model.space.require_same(kept.space)
     if kept.task != state.model.task:
         raise ClassrepError("That class was removed from a model for another task.")
-    if state.takes_sets:
-        return kept.with_bank(kept.bank.remove(kept.classes.keys() & state.model.classes.keys()))
-    ids = np.concatenate([np.zeros(0, np.uint64), *members(kept.bank).values()])
-    taken = ids[state.model.bank.holds(ids)].tolist()
-    at_hand = {each: state.pile.features[state.pile.rows[each]] for each in taken if each in state.pile.rows}
-    return kept.with_bank(without_images(kept.bank, taken, at_hand))
+    return kept.with_bank(Holdings.of(kept.bank).restorable_to(state.model.bank, state.pile.rows, state.pile.features))

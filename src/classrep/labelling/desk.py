@@ -10,7 +10,7 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,7 +24,7 @@ from classrep.features.embedder import Embedder
 from classrep.features.space import FeatureSpace
 from classrep.images.item import Item
 from classrep.labelling.guesses import Guesses
-from classrep.labelling.holdings import labels_by_row
+from classrep.labelling.holdings import Holdings, Labels
 from classrep.labelling.intake import Intake, settled
 from classrep.labelling.journal import Journal
 from classrep.labelling.notebook import Notebook
@@ -51,9 +51,17 @@ class State:
     version: int = 0
 
     @cached_property
-    def labels(self) -> dict[int, tuple[str, ...]]:
+    def holdings(self) -> Holdings:
+        return Holdings.of(self.model.bank)
+
+    @cached_property
+    def labels(self) -> dict[int, Labels]:
         """The user's own labels, by row."""
-        return labels_by_row(self.model.bank, self.pile.ids)
+        return self.holdings.labels_by_row(self.pile.ids)
+
+    def undecided(self, row: int, names: Collection[str]) -> Labels:
+        """Give those of the names that are still the model's to answer, though the image has some of the user's."""
+        return self.holdings.undecided(int(self.pile.ids[row]), names)
 
     @cached_property
     def is_labelled(self) -> np.ndarray:
@@ -191,7 +199,7 @@ class Desk:
 
     def _read(self, listed: Sequence[Item] | None) -> None:
         try:
-            items = self.intake.listed() if listed is None else listed
+            items = self.intake.listed(self.state.model.steps) if listed is None else listed
             with self.notebook.lock:
                 self._update(waiting=len(items))
             # The features of uploads are never cached.
@@ -201,6 +209,8 @@ class Desk:
                 results = embedder.stream(self.intake.with_frames(own), dated=True)
                 for batch in _as_they_come(results, lambda: self._is_closed):
                     self._take(batch, embedder.space, is_upload)
+            if (pile_map := self.state.pile.map) is not None and not self._is_closed:
+                pile_map.cover  # noqa: B018  Made now, so that the next groups needn't wait for it.
         finally:
             with self.notebook.lock:
                 self._update(waiting=0)

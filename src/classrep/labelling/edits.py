@@ -12,7 +12,7 @@ import numpy as np
 
 from classrep.classifier import Classifier
 from classrep.images.reading import Reading
-from classrep.labelling.holdings import Example, relabelled
+from classrep.labelling.holdings import Example, Holdings
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,8 @@ class Relabel:
 
     def applied(self, model: Classifier) -> Classifier:
         space = model.space.joined(model.space.with_reading(Reading(**self.reading)))
-        bank = relabelled(model.bank, [Example(*each) for each in self.examples], self.arrays["features"])
+        examples = [Example(*each) for each in self.examples]
+        bank = Holdings.of(model.bank).with_examples(examples, self.arrays["features"])
         return Classifier.of(model.contents.with_bank(bank).in_space(space), model.embedder.with_reading(space.reading))
 
 

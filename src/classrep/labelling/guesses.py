@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -76,7 +77,12 @@ class Guesses:
                 places[choice] = len(choices)
                 choices.append(choice)
             confidence, familiarity = (np.nan if x is None else x for x in (answer.confidence, answer.familiarity))
-            table[row] = places[choice], verdict_of(doubted(answer)), confidence, familiarity, False, True
+            verdict = verdict_of(doubted(answer))
+            if answer.probabilities:
+                # The set is right only if every label is, and it is unsure if any one is.
+                chances = [p if name in choice else 1 - p for name, p in answer.probabilities.items()]
+                confidence, verdict = math.prod(chances), verdict_of(replace(answer, confidence=min(chances)))
+            table[row] = places[choice], verdict, confidence, familiarity, False, True
         return Guesses(table, tuple(choices))
 
     def after_edit(self, pile: Pile, before: BaseBank, after: BaseBank, renamed: Mapping[str, str]) -> Guesses:

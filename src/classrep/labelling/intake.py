@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
+from typing import Any
 
 from classrep.errors import ClassrepError
 from classrep.features.embedder import Embedder
@@ -20,6 +21,7 @@ from classrep.sources.data import Data
 from classrep.sources.find import expand, is_clip, unopened
 from classrep.sources.labels import readable
 from classrep.store import private
+from classrep.tasks.base import Task
 
 # Files with these endings have 8 bits, almost without fail, so only a few are opened to look for deeper ones.
 _PHOTOS, _PHOTOS_OPENED = (".jpg", ".jpeg", ".heic", ".webp"), 64
@@ -37,17 +39,17 @@ class Intake:
     def folder_name(self) -> str | None:
         return None if self._root is None else readable(self._root.resolve().name)
 
-    def listed(self) -> list[Item]:
+    def listed(self, task: Task[Any]) -> list[Item]:
         """List the files in a random order, so that the first to be read are a fair sample. Videos stay whole."""
         items = [Item(str(path)) for path in sorted(self._uploads.glob("*/[!.]*"))]
         if self.folder is not None and self._root is not None:
             root, own = self._root.resolve(), self._uploads.parent.resolve()
-            for item in without_copies(unopened(self.folder)):
+            for item in without_copies(task.subjects(unopened(self.folder))):
                 real = Path(os.path.realpath(item.path or ""))
                 if not real.is_relative_to(root):
                     items.append(Item(Unreadable(item.path, "it lies outside the folder, or is a link that leads out")))
                 elif not real.is_relative_to(own):
-                    items.append(replace(item, label=None))
+                    items.append(replace(item, label=None, labels=None, judged=None, places=()))
         random.Random(0).shuffle(items)
         return items
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from classrep.classifier import Classifier
 from classrep.errors import ClassrepError
 from classrep.labelling.edits import Edit, Replace
 from classrep.labelling.estimate import Check
-from classrep.labelling.holdings import fingerprint
+from classrep.labelling.holdings import Holdings
 from classrep.labelling.journal import Journal, Step
 from classrep.store import Store
 
@@ -45,7 +45,7 @@ class Notebook:
             self._saved = self.store.replace(lambda latest: latest)
         if self._journal.note("backbones") != _backbones(model):
             self._journal.set_note("backbones", _backbones(model))
-        expects = fingerprint(model.bank, inverse.names) if isinstance(inverse, Replace) else None
+        expects = _fingerprint(model, inverse.names) if isinstance(inverse, Replace) else None
         number = self._journal.record(edit, Step(story, inverse, expects, checks))
         self._took(model)
         return number
@@ -57,7 +57,7 @@ class Notebook:
             raise ClassrepError("That is no longer the latest edit, so it wasn't undone.")
         step = self._journal.step(number)
         try:
-            if isinstance(step.inverse, Replace) and fingerprint(self.model.bank, step.inverse.names) != step.expects:
+            if isinstance(step.inverse, Replace) and _fingerprint(self.model, step.inverse.names) != step.expects:
                 raise ClassrepError("another program has changed those classes since.")
             model = step.inverse.applied(self.model)
         except ClassrepError as error:
@@ -89,7 +89,7 @@ class Notebook:
             def edited(latest: Classifier) -> Classifier:
                 model = _replayed(latest, unsaved.values())
                 with self.lock:
-                    self._journal.set_note("saving", [max(unsaved), fingerprint(model.bank)])
+                    self._journal.set_note("saving", [max(unsaved), _fingerprint(model)])
                 return model
 
             saved = self.store.replace(edited)
@@ -105,7 +105,7 @@ class Notebook:
         """Drop what doesn't apply to the file: the edits of another model, or those that it got just before a kill."""
         if not self.store.path.exists() or self._journal.note("backbones") != _backbones(self._saved):
             self._journal.clear()
-        elif (saving := self._journal.note("saving")) and saving[1] == fingerprint(self._saved.bank):
+        elif (saving := self._journal.note("saving")) and saving[1] == _fingerprint(self._saved):
             self._journal.mark_saved(saving[0])
 
     def _catch_up(self, saved: Classifier) -> None:
@@ -116,6 +116,10 @@ class Notebook:
     def _took(self, model: Classifier) -> None:
         self.model, self._has_unsaved = model, True
         self.last_step, self.checks = self._journal.last_story(), self._journal.checks()
+
+
+def _fingerprint(model: Classifier, names: Collection[str] | None = None) -> str:
+    return Holdings.of(model.bank).fingerprint(names)
 
 
 def _backbones(model: Classifier) -> list[str]:

@@ -14,9 +14,9 @@ from classrep.labelling.choosing import choose
 from classrep.labelling.desk import State
 from classrep.labelling.estimate import Check, Estimate, estimate
 from classrep.labelling.grouping import groups_around, likest
-from classrep.labelling.holdings import samples
 from classrep.labelling.verdict import Verdict
 from classrep.model.answers import Question
+from classrep.model.bank import Bank
 
 Kind = Literal["all", "labelled", "unlabelled", "sure", "unsure", "unknown"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -25,6 +25,8 @@ GROUP_SIZE, CANDIDATES = 24, 4
 GROUPS_AT_ONCE = 16
 # Groups wait until this many images have been read, if there are so many.
 FIRST_IMAGES = 150
+# This many of its examples stand for a model when it is compared with a pile.
+KNOWN_SAMPLES = 3000
 # One question in this many is a spot check.
 CHECK_EVERY = 3
 
@@ -130,7 +132,10 @@ def _dealt_with(state: State, passed: Collection[int]) -> np.ndarray:
 def _chosen(state: State, count: int, done: np.ndarray) -> np.ndarray:
     pile, table = state.pile, state.guesses.rows
     assert pile.map is not None
-    known = pile.map.place(samples(state.model.bank, pile.space.width, except_ids=pile.ids))
+    known = None
+    if isinstance(bank := state.model.bank, Bank) and bank.classes:
+        most = max(1, KNOWN_SAMPLES // len(bank.classes))
+        known = pile.map.place(np.concatenate([own.sample[:most] for own in bank.classes.values()]))
     return choose(
         pile.map, count, labelled=done, known=known, confidence=table["confidence"], familiarity=table["familiarity"]
     )

@@ -14,6 +14,7 @@ from classrep.errors import ClassrepError
 from classrep.features.embedded import Embedded
 from classrep.features.space import FeatureSpace
 from classrep.labelling.pile_map import PileMap
+from classrep.model.multi_label.regions import Grid
 
 # A pile of up to this many images is mapped afresh whenever it grows by a quarter, and a larger one when it doubles.
 SMALL_PILE = 1000
@@ -101,7 +102,7 @@ class Pile:
             return pile
         features = file.written(len(self), np.array(fresh, np.float16))
         if self.map is None or len(pile) >= self.mapped_from * (1.25 if len(pile) < SMALL_PILE else 2):
-            return replace(pile, features=features, map=PileMap.of(features, space), mapped_from=len(pile))
+            return replace(pile, features=features, map=_mapped(features, space), mapped_from=len(pile))
         return replace(pile, features=features, map=self.map.extended(features[len(self) :]))
 
     def only(self, rows: Sequence[int], file: FeatureFile) -> Pile:
@@ -110,4 +111,11 @@ class Pile:
             return Pile.empty(self.space)
         features, pictures = file.written(0, self.features[rows]), tuple(self.pictures[row] for row in rows)
         places = {int(self.ids[row]): place for place, row in enumerate(rows)}
-        return Pile(self.space, features, pictures, places, PileMap.of(features, self.space), len(rows))
+        return Pile(self.space, features, pictures, places, _mapped(features, self.space), len(rows))
+
+
+def _mapped(features: np.ndarray, space: FeatureSpace) -> PileMap:
+    """Of a multi-label model's regions, only the first describes the whole image."""
+    if Grid.suits(space):
+        space = FeatureSpace.of_vectors(Grid.of(space).channels)
+    return PileMap.of(features[:, : space.width], space)

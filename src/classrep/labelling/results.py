@@ -28,14 +28,14 @@ def table(desk: Desk) -> str:
     columns = Columns(state.model.fitted.answer_type, state.model.fitted.labels, boxes=boxes, times=times)
     writer = csv.DictWriter(text := io.StringIO(), [*columns.names, "by"], extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
-    for _, answer, is_labelled in _answers(state):
-        writer.writerow(csv_row(answer) | {"by": "user" if is_labelled else "model"})
+    for _, answer, author in _answers(state):
+        writer.writerow(csv_row(answer) | {"by": author})
     writer.writerows(csv_row(Prediction(each.path, error=each.error)) for each in state.skipped)
     return text.getvalue()
 
 
 def sorted_folders(state: State, output: Path, *, link: bool = False) -> Sorted:
-    pairs = ((each.result.item, answer if is_own else doubted(answer)) for each, answer, is_own in _answers(state))
+    pairs = ((each.result.item, doubted(answer)) for each, answer, _ in _answers(state))
     return sort_into_folders(pairs, output, link=link, reading=state.pile.space.reading)
 
 
@@ -62,14 +62,18 @@ def finished(desk: Desk) -> State:
     return state
 
 
-def _answers(state: State) -> Iterator[tuple[Picture, Prediction, bool]]:
-    """Yield every file with its answer, and whether that is the user's own label."""
+def _answers(state: State) -> Iterator[tuple[Picture, Prediction, str]]:
+    """Yield every file with its answer, and who gave that: the user, the model, or both."""
     for start in range(0, len(state.pile), ANSWER_ROWS):
         rows = state.pile.by_name[start : start + ANSWER_ROWS]
         for row, answer in zip(rows.tolist(), state.answers(rows), strict=True):
-            if (labels := state.labels.get(row)) is not None:
-                answer = type(answer)(labels=labels) if state.takes_sets else Prediction(label=labels[0], unknown=False)
+            author = "model"
+            if (labels := state.labels.get(row)) is not None and state.takes_sets:
+                guessed = state.undecided(row, answer.labels or ())
+                answer, author = replace(answer, labels=labels + guessed), "both" if guessed else "user"
+            elif labels is not None:
+                answer, author = Prediction(label=labels[0], unknown=False), "user"
             for each in state.pile.pictures[row]:
                 result = each.result
                 place = {"box": result.item.box, "time": result.item.time, "taken": result.taken}
-                yield each, replace(answer, path=each.name, **place), labels is not None
+                yield each, replace(answer, path=each.name, **place), author

@@ -20,7 +20,7 @@ from classrep.classifier import Classifier
 from classrep.editing import Change
 from classrep.errors import ClassrepError
 from classrep.export import export_onnx
-from classrep.features.embedded import Embedded
+from classrep.features.embedded import Embedded, Skipped
 from classrep.features.embedder import Embedder
 from classrep.features.pooling import pooled
 from classrep.images.item import Item
@@ -107,9 +107,6 @@ def _add_images(app: FastAPI, served: Served, metrics: Metrics) -> None:
     def receive(uploads: list[UploadFile]) -> list[Item]:
         return [Item(content) for content in contents_of(uploads, served.policy)]
 
-    async def embedded(embedder: Embedder, items: list[Item]) -> list[Embedded]:
-        return await run_in_threadpool(lambda: list(embedder.stream(items)))
-
     @app.post("/v1/predict", response_model=schemas.prediction_rows(served.store.latest))
     async def predict(
         images: Uploads, top: Annotated[int, Query(ge=1)] = 5, pass_rate: PassRate = DEFAULT_PASS_RATE
@@ -126,7 +123,11 @@ def _add_images(app: FastAPI, served: Served, metrics: Metrics) -> None:
     async def features(images: Uploads) -> Response:
         """Give images' features, for a client that holds only the head."""
         model, rows = await served.current(), list[dict[str, Any]]()
-        for result, upload in zip(await embedded(model.embedder, receive(images)), images, strict=True):
+        if model.task == "inspect":
+            raise HTTPException(409, "An inspection looks at patches, and has no features of whole images.")
+        items = receive(images)
+        results = await run_in_threadpool(lambda: list(model.embedder.stream(items)))
+        for result, upload in zip(results, images, strict=True):
             rows.append({"path": upload.filename or ""})
             if result.features is None:
                 rows[-1]["error"] = result.error
@@ -148,17 +149,10 @@ def _add_images(app: FastAPI, served: Served, metrics: Metrics) -> None:
         model = await served.current()
         items = model.steps.items(receive(images), label=label)
         embedder = await run_in_threadpool(model.embedder.settled, items)
-        results = await embedded(embedder, items)
-        skipped = [
-            schemas.ErrorRow(path=upload.filename or "", error=result.error)
-            for result, upload in zip(results, images, strict=True)
-            if result.error is not None
-        ]
-        if len(skipped) == len(results):
-            raise HTTPException(422, f"No image could be read. {skipped[0].path}: {skipped[0].error}.")
+        results, skipped = await run_in_threadpool(_examples, model, embedder, items, images)
 
         def edit(latest: Classifier) -> Change:
-            return latest.absorb([result for result in results if result.error is None], embedder.space, move=move)
+            return latest.absorb(results, embedder.space, move=move)
 
         return await _changed(served.store, edit, skipped)
 
@@ -236,6 +230,22 @@ def _add_pages(app: FastAPI, store: Store, metrics: Metrics) -> None:
         """Give metrics in Prometheus's format."""
         metrics.classes.set(len(store.current().classes))
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+def _examples(
+    model: Classifier, embedder: Embedder, items: list[Item], uploads: list[UploadFile]
+) -> tuple[list[Embedded], list[schemas.ErrorRow]]:
+    """Give what the model's task needs of the readable uploads, and a row for each of the others."""
+    unread = list[Skipped]()
+    try:
+        results = list(model.steps.embed(model.bank, embedder, items, unread))
+    except ClassrepError:
+        if len(unread) < len(items):
+            raise
+        raise HTTPException(422, f"No image could be read. {uploads[0].filename}: {unread[0].error}.") from None
+    read = {result.item for result in results}
+    names = (upload.filename or "" for upload, item in zip(uploads, items, strict=True) if item not in read)
+    return results, [schemas.ErrorRow(path=name, error=each.error) for name, each in zip(names, unread, strict=True)]
 
 
 async def _changed(

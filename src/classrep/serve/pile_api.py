@@ -223,7 +223,7 @@ def _details(state: State, row: int) -> dict[str, Any]:
         "time": first.result.item.time,
         "taken": first.result.taken,
         "labels": state.labels.get(row),
-        "guess": names,
+        "guess": state.undecided(row, names or ()) if row in state.labels else names,
         "verdict": None if names is None else Verdict(guess["verdict"]).name.lower(),
         "confidence": None if math.isnan(confidence) else confidence,
         "is_quick": bool(guess["is_quick"]),

@@ -2,7 +2,7 @@
 import { ask, byId, counted, element, named, number, redraw } from "./dom.js";
 import { button, dismiss, reporting, tell } from "./messages.js";
 import { download, get, post } from "./net.js";
-import { classes, finishEdit, isReading, on, state } from "./state.js";
+import { classes, finishEdit, isReading, on, state, takesSets } from "./state.js";
 
 function slow(id, doing, action) {
   byId(id).onclick = reporting(async () => {
@@ -45,7 +45,7 @@ on("status", () => {
   byId("get-model").disabled = byId("get-onnx").disabled = !hasClasses;
   if (!state.status) return;
   const { sorted_folder, counts, uploads, skipped, some_skipped } = state.status;
-  const apart = counts.unsure + counts.unknown, where = sorted_folder ? ` in ${sorted_folder}` : "";
+  const apart = takesSets() ? 0 : counts.unsure + counts.unknown, where = sorted_folder ? ` in ${sorted_folder}` : "";
   const wait = isReading() ? "Wait until all the images have been read." : !hasClasses || !counts.all ? "Label some images first." : "";
   const note = `A folder for each class${where}. ${apart ? `The ${counted(apart, "unsure or unknown image")} will be kept apart. ` : ""}Your own files stay as they are.`;
   byId("sort-note").textContent = wait || note;

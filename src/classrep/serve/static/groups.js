@@ -18,7 +18,7 @@ const isShown = () => !byId("groups-view").hidden;
 
 function groupCard(ids) {
   const heading = element("h2"), hint = element("span", { className: "chips" });
-  const name = element("input", { placeholder: takesSets() ? "Their labels, with commas between" : "What are these?", ariaLabel: "The group's class", maxLength: 200, dir: "auto", autocomplete: "off" });
+  const name = element("input", { placeholder: takesSets() ? "All their labels, with commas between" : "What are these?", ariaLabel: "The group's class", maxLength: 200, dir: "auto", autocomplete: "off" });
   name.setAttribute("list", names.id);
   const accept = element("button", { className: "primary" });
   const tiles = ids.map((id) => Object.assign(tile(id, { onZoom: () => view(ids, id), onDetails: () => queueMicrotask(update) }), { role: "checkbox", ariaChecked: "true" }));
@@ -30,14 +30,14 @@ function groupCard(ids) {
   function update() {
     if (card.isConnected && !card.isBusy && !open().length) return close();
     for (const each of tiles) each.classList.toggle("gone", Boolean(each.details?.labels));
-    typed = (takesSets() ? name.value.split(",") : [name.value]).map(choiceOf).filter((each) => each.name);
+    typed = (takesSets() && !hasClass(name.value) ? name.value.split(",") : [name.value]).map(choiceOf).filter((each) => each.name);
     heading.textContent = counted(open().length, "image");
     accept.textContent = `Accept ${number(ticked().length)}${typed.some((each) => each.isNew) ? " as a new class" : ""}`;
     accept.disabled = !typed.length || !ticked().length;
     const guess = commonGuess(ticked());
     redraw(hint, guess, () => {
       if (guess.isUnknown) return [element("span", { className: "tag unknown" }, "Perhaps a new kind")];
-      return [guess.name && button(["Accept as ", named(guess.name), keyCap(guess.name)], () => card.accept([guess]))];
+      return [guess.name && !takesSets() && button(["Accept as ", named(guess.name), keyCap(guess.name)], () => card.accept([guess]))];
     });
   }
 
@@ -80,6 +80,13 @@ function groupCard(ids) {
       card.isBusy = false;
     }
   });
+  // Where an image may have several labels, a key adds its label to the field or takes it out.
+  card.choose = (chosen) => {
+    if (!takesSets()) return card.accept([{ name: chosen }]);
+    const others = typed.map((each) => each.name).filter((each) => each !== chosen);
+    name.value = (others.length < typed.length ? others : [...others, chosen]).join(", ");
+    update();
+  };
   card.onsubmit = (event) => (event.preventDefault(), card.accept(typed));
   name.oninput = update;
   update();
@@ -131,6 +138,6 @@ export const groups = {
   show: () => topUp(true),
   chooseClass(name) {
     const inView = cards().find((card) => card.getBoundingClientRect().top >= byId("groups-view").getBoundingClientRect().top);
-    (document.activeElement.closest(".group") ?? inView)?.accept([{ name }]);
+    (document.activeElement.closest(".group") ?? inView)?.choose(name);
   },
 };

@@ -62,7 +62,7 @@ export function question(id, { note, isCheck = false, onLabelled, extras = [] })
     const { name, time, taken, copies, labels, guess } = details;
     answer.replaceChildren(tag(details));
     facts.textContent = [name, time !== null && `at ${time.toFixed(1)} s`, taken?.replace("T", " "), copies && `and ${counted(copies, "identical file")}`].filter(Boolean).join(" · ");
-    if (takesSets() && !isTouched && !options.drawn) for (const each of labels ?? guess ?? []) chosen.set(each, { name: each });
+    if (takesSets() && !isTouched && !options.drawn) for (const each of [...(labels ?? []), ...(guess ?? [])]) chosen.set(each, { name: each });
     draw();
   });
   reporting(async () => {

@@ -72,7 +72,7 @@ on("answers", refreshDetails);
 // The user's own label is solid and ticked. A guess is outlined, and ends in a question mark or a confidence.
 export function tag({ labels, guess, verdict, confidence, is_quick }) {
   const listed = (names) => named(names.join(", ") || "none");
-  if (labels) return element("span", { className: "tag own", title: "Your label" }, "✓ ", listed(labels));
+  if (labels) return element("span", { className: "tag own", title: "Your label" }, "✓ ", listed(labels), guess.length > 0 && element("i", {}, `+ ${guess.join(", ")}?`));
   if (!guess) return "";
   if (verdict === "unknown") return element("span", { className: "tag unknown", title: "Like none of the classes" }, "unknown");
   const title = is_quick ? "A quick guess. The model's own answer follows." : "The model's guess";
