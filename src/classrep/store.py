@@ -20,6 +20,7 @@ from classrep.classifier import Classifier
 from classrep.errors import ClassrepError
 from classrep.features.settings import Settings
 from classrep.files import PathLike, check_output, is_read_only, locked, replacing
+from classrep.model.inspection.model import GOOD
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -107,7 +108,9 @@ class Store:
 
     def keep_removed(self, model: Classifier, classes: Collection[str]) -> None:
         """Save some classes as a model of their own, beside this one, which `merge` can restore."""
-        kept = model.with_bank(model.bank.remove(model.classes.keys() - set(classes)))
+        # No inspection model can be made of defects alone.
+        needed = {*classes, GOOD} if model.task == "inspect" else set(classes)
+        kept = model.with_bank(model.bank.remove(model.classes.keys() - needed))
         with private("backed up"):
             backup = next(path for path in map(self.removed_file, count(1)) if not path.exists())
             with replacing(backup, like=self.path) as stream:

@@ -227,5 +227,5 @@ def test_spot_checks_overrule_an_overconfident_model():
     chances = np.full(900, 0.99)
     checked = estimate(chances, 100, [Check(number, 0.99, number % 2 == 0) for number in range(40)])
     # Half of the 900 guesses are right, and all 100 labels.
-    assert checked.low < 0.55 < checked.high < 0.75
+    assert checked.low < 0.58 < checked.right < checked.high < 0.8
     assert estimate(chances, 100, []).low < 0.8

@@ -13,8 +13,9 @@ import numpy as np
 
 # Older checks tell of an older model.
 RECENT_CHECKS = 40
-# The model's own view counts as this many checks.
-PRIOR_CHECKS = 6
+# The model's own view counts as this many checks in the estimate, but as fewer in its interval: it is usually close,
+# and now and then far off.
+PRIOR_CHECKS, PRIOR_CERTAINTY = 15, 6
 Z = 1.645
 
 
@@ -40,8 +41,8 @@ class Estimate:
 def estimate(chances: np.ndarray, labelled: int, checks: Sequence[Check]) -> Estimate:
     """`chances` has one value for each unlabelled image, NaN where there is none. Labels are taken to be right."""
     checks, known = checks[-RECENT_CHECKS:], chances[~np.isnan(chances)]
-    weight = len(checks) + PRIOR_CHECKS
-    surplus = sum(check.was_right - check.chance for check in checks) / weight
+    weight = len(checks) + PRIOR_CERTAINTY
+    surplus = sum(check.was_right - check.chance for check in checks) / (len(checks) + PRIOR_CHECKS)
     rate = float(np.clip((known.mean() if len(known) else 0.5) + surplus, 0, 1))
     # Wilson's interval.
     middle = (rate + Z**2 / (2 * weight)) / (1 + Z**2 / weight)

@@ -27,7 +27,7 @@ _ROW = np.dtype(
     ]
 )
 _BLANK = np.array((NO_GUESS, NO_GUESS, np.nan, np.nan, False, False), _ROW)
-# An unknown image stays unknown after an edit unless it is at least this like its new class.
+# Unless an image is at least this like its new class, an edit leaves it unknown, or with the answer that was sure.
 QUICK_LIKENESS = 0.5
 # The share of its confidence that an unknown image's guess keeps.
 UNKNOWN_TRUST = 0.5
@@ -107,10 +107,11 @@ class Guesses:
         now, likeness = _nearest_means(pile, after)
         earlier = np.array([place_of.get(renamed.get(name, name), NO_GUESS) for name in before.counts] + [NO_GUESS])
         was = earlier[_nearest_means(pile, before)[0]]
-        is_new = ~np.isin(np.arange(len(names)), earlier)[now]
-        moves = (table["choice"] == NO_GUESS) | is_new | ((now != was) & (table["choice"] == was))
+        is_close = likeness >= QUICK_LIKENESS
+        is_new = ~np.isin(np.arange(len(names)), earlier)[now] & (is_close | (table["verdict"] != Verdict.SURE))
+        moves = (table["choice"] == NO_GUESS) | is_new | (is_close & (now != was) & (table["choice"] == was))
         stays_unknown = (table["verdict"] != Verdict.SURE) & (table["verdict"] != Verdict.UNSURE)
-        verdict = np.where(stays_unknown & (likeness < QUICK_LIKENESS), Verdict.UNKNOWN, Verdict.UNSURE)
+        verdict = np.where(stays_unknown & ~is_close, Verdict.UNKNOWN, Verdict.UNSURE)
         for name, value in (("choice", now[moves]), ("verdict", verdict[moves]), ("confidence", np.nan)):
             table[name][moves] = value
         table["is_quick"] |= moves

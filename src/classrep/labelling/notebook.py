@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from classrep.classifier import Classifier
 from classrep.errors import ClassrepError
@@ -28,6 +28,7 @@ class Notebook:
         self.store, self._journal = store, journal
         self.lock, self._saving = threading.RLock(), threading.Lock()
         self._saved = store.current()
+        self._journal_backbones = _backbones(self._saved)
         self._recover()
         self._catch_up(self._saved)
 
@@ -87,7 +88,7 @@ class Notebook:
                 return
 
             def edited(latest: Classifier) -> Classifier:
-                model = _replayed(latest, unsaved.values())
+                model = self._replayed(latest, unsaved.values())
                 with self.lock:
                     self._journal.set_note("saving", [max(unsaved), _fingerprint(model)])
                 return model
@@ -110,8 +111,20 @@ class Notebook:
 
     def _catch_up(self, saved: Classifier) -> None:
         unsaved = self._journal.unsaved()
-        self._saved, self.model, self._has_unsaved = saved, _replayed(saved, unsaved.values()), bool(unsaved)
+        self.model, self._has_unsaved = self._replayed(saved, unsaved.values()), bool(unsaved)
+        self._saved = saved
         self.last_step, self.checks = self._journal.last_story(), self._journal.checks()
+
+    def _replayed(self, model: Classifier, edits: Collection[Edit]) -> Classifier:
+        if edits and self._journal_backbones != _backbones(model):
+            log.warning("The model file was replaced by one of another kind, so the page's last edits don't apply.")
+            return model
+        for edit in edits:
+            try:
+                model = edit.applied(model)
+            except ClassrepError as error:
+                log.warning("An edit from the page no longer applies, as the model file has changed: %s", error)
+        return model
 
     def _took(self, model: Classifier) -> None:
         self.model, self._has_unsaved = model, True
@@ -124,12 +137,3 @@ def _fingerprint(model: Classifier, names: Collection[str] | None = None) -> str
 
 def _backbones(model: Classifier) -> list[str]:
     return [model.task, *(backbone.digest for backbone in model.space.backbones)]
-
-
-def _replayed(model: Classifier, edits: Iterable[Edit]) -> Classifier:
-    for edit in edits:
-        try:
-            model = edit.applied(model)
-        except ClassrepError as error:
-            log.warning("An edit from the page no longer applies, as the model file has changed: %s", error)
-    return model

@@ -64,4 +64,7 @@ class Served:
 
     def close(self) -> None:
         if self._desk is not None:
-            self._desk.close()
+            try:
+                self._desk.close()
+            except (ClassrepError, Unavailable) as error:
+                log.error("%s The last edits are in the journal, and are saved at the next start.", error)

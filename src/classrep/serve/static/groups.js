@@ -8,7 +8,7 @@ import { classes, hasClass, label, on, state, takesSets } from "./state.js";
 import { tile } from "./tiles.js";
 import { view } from "./viewer.js";
 
-const SHOWN = 4;
+const SHOWN = 4, MOSTLY_SURE = 0.75;
 const names = document.body.appendChild(element("datalist", { id: "class-names" }));
 const accepted = new Map(); // Cards by step, for undo.
 let skipped = [], isFetching = false, askedAt = null;
@@ -121,6 +121,12 @@ const topUp = reporting(async (isDue = false) => {
 });
 
 on("status", () => {
+  if (!state.status) return;
+  const { counts, unanswered } = state.status;
+  if (!unanswered) {
+    byId("time-to-review").hidden = counts.sure <= MOSTLY_SURE * counts.unlabelled;
+    byId("time-to-review").previousElementSibling.hidden = !byId("time-to-review").hidden;
+  }
   redraw(names, classes().map(({ name }) => name), () => classes().map(({ name }) => new Option(name)));
   for (const card of cards()) card.update();
   topUp();

@@ -5,10 +5,10 @@ const SHOWN_MS = 7000;
 const topics = new Map();
 
 // A message replaces the last one of its topic. News fades; problems and work in progress stay.
-export function tell(text, { topic = "news", isProblem = false, stays = isProblem, actions = {} } = {}) {
+export function tell(text, { topic = "news", isProblem = false, stays = isProblem, actions = {}, onDismiss } = {}) {
   dismiss(topic);
   const buttons = Object.entries(actions).map(([name, act]) => button(name, () => (dismiss(topic), act())));
-  const close = element("button", { className: "quiet", ariaLabel: "Dismiss", onclick: () => dismiss(topic) }, "×");
+  const close = element("button", { className: "quiet", ariaLabel: "Dismiss", onclick: () => (dismiss(topic), onDismiss?.()) }, "×");
   const message = element("div", { className: isProblem ? "problem" : "" }, element("span", {}, text), ...buttons, close);
   topics.set(topic, message);
   byId("messages").append(message);

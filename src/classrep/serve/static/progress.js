@@ -8,11 +8,13 @@ const ENOUGH_CHECKS = 10;
 
 function estimateOf({ estimate }) {
   if (!estimate) return "";
-  const range = `${Math.round(100 * estimate.low)}–${percent(estimate.high)}`;
+  // While any image has only a guess, it is never 100%.
+  const rate = (share) => percent(Math.min(share, 0.99));
+  const range = `${rate(estimate.low).slice(0, -1)}–${rate(estimate.high)}`;
   const title = "The share of the pile whose label or best guess is right. Review mixes in random images to measure it.";
   const text = estimate.checks < ENOUGH_CHECKS
     ? [element("b", {}, `Perhaps ${range} right`), ". ", element("a", { href: "#review" }, "Review"), " to find out."]
-    : [element("b", {}, `About ${percent(estimate.right)} right`), ` (${range}, from ${counted(estimate.checks, "spot check")})`];
+    : [element("b", {}, `About ${rate(estimate.right)} right`), ` (${range}, from ${counted(estimate.checks, "spot check")})`];
   return element("span", { id: "estimate", title }, ...text);
 }
 

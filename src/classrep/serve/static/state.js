@@ -50,8 +50,17 @@ export async function poll() {
 
 export async function refresh() {
   state.info = await get("info");
-  if (state.info.has_pile) await poll();
-  else announce("status");
+  if (state.info.has_pile) {
+    try {
+      return take(await get("pile"));
+    } catch (error) {
+      if (error.status !== 409) throw error;
+      // Another program has the pile. The model can still answer.
+      tell(error.message, { topic: "status", isProblem: true });
+      Object.assign(state.info, { has_pile: false, editable: false });
+    }
+  }
+  announce("status");
 }
 
 export function finishEdit({ story, step, status }, mayUndo = true) {

@@ -35,7 +35,8 @@ async function send(files, sendBatch) {
     } catch (error) {
       if (error.isPassing) {
         const text = `The upload stopped after ${number(rows.size)} of ${counted(files.length, "file")}. ${error.message}`;
-        await new Promise((Retry) => tell(text, { topic, isProblem: true, actions: { Retry } }));
+        const isRetried = await new Promise((decide) => tell(text, { topic, isProblem: true, actions: { Retry: () => decide(true) }, onDismiss: decide }));
+        if (!isRetried) throw new Error("The upload was given up. Add the same files again to finish it.");
         await sendOrSplit(batch);
       } else if (![413, 422].includes(error.status)) throw error;
       else if (batch.length === 1) rows.set(batch[0], { error: error.message });
