@@ -76,7 +76,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--counts", nargs="+", type=int, default=[8, 16, 40], help="neurons a donor")
+    parser.add_argument("--counts", nargs="+", type=int, default=[8, 40], help="neurons a donor")
     args = parser.parse_args()
     pools, source, rows = Pools.of(args.folder), Source(), []
     with cores.using(1):

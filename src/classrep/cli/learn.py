@@ -164,10 +164,8 @@ def extend(
         raise ClassrepError(f"{network} isn't a .crl model. If it is a timm checkpoint, name its network with --arch.")
     if arch is None:
         base = base_of(Classifier.load(network))
-        if reading.white_level not in (None, base.reading.white_level) or reading.bands not in (
-            None,
-            base.reading.bands,
-        ):
+        kept = base.reading
+        if reading.white_level not in (None, kept.white_level) or reading.bands not in (None, kept.bands):
             raise ClassrepError(f"{network} keeps its own way to read images. Leave out --white-level and --bands.")
     elif old or label:
         names = old or sorted({str(item.label) for item in items} - {class_name(label)})

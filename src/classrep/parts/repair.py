@@ -116,7 +116,7 @@ def distil(
 def _quick_precision() -> torch.autocast:
     """Convolve in bfloat16 on CPUs that have instructions for it; on others it is slower. Weights stay in float32."""
     # Older versions of PyTorch don't say.
-    abilities = getattr(torch.cpu, "get_capabilities", dict)()
+    abilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
     return torch.autocast("cpu", torch.bfloat16, enabled=bool(abilities.get("avx512_bf16")), cache_enabled=False)
 
 
