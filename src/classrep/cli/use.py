@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,7 +17,7 @@ from classrep.cli import options as o
 from classrep.cli.outputs import spare_inputs
 from classrep.cli.predictions import print_predictions, print_table
 from classrep.cli.reports import print_info, print_skipped
-from classrep.cli.terminal import counted, note, print_json, say
+from classrep.cli.terminal import counted, note, print_json, say, table
 from classrep.errors import ClassrepError
 from classrep.files import check_output, replacing
 
@@ -184,20 +185,36 @@ def embed(
 
 
 def demo(
-    keep: Annotated[Path | None, Option(metavar="DIR", help="Keep the pictures and the model here.")] = None,
+    keep: Annotated[Path | None, Option(metavar="DIR", help="Keep the pictures and the models here.")] = None,
     *,
     run: o.Run,
 ) -> None:
-    """Fit, predict, meet an unknown and add a class, on drawn pictures."""
-    from classrep import tour
+    """Sort a pile, classify and inspect, on drawn pictures."""
     from classrep.answer_files import Columns
+    from classrep.tour import jobs
 
-    with run.over() as settings:
-        steps = tour.demo(keep, settings=settings)
-    for step in steps:
-        say(step.story)
-        say()
-        named = [replace(each, path=Path(str(each.path)).name) for each in step.predictions]
+    def show(step: jobs.Step, folder: Path) -> None:
+        named = [replace(each, path=os.path.relpath(str(each.path), folder)) for each in step.predictions]
+        say(f"{step.story}\n")
         print_table(named, Columns(type(named[0])))
         say()
-    say("Now try your own: classrep fit FOLDER_OF_CLASS_FOLDERS -o model.crl")
+
+    with jobs.workplace(keep) as root:
+        with run.over() as settings:
+            pile = jobs.sort_pile(root, settings)
+        say(f"1. Sort a pile\n\n{pile.story}\n")
+        table(["folder", "images"], ([name, str(count)] for name, count in pile.counts.most_common()))
+        say("\nWith your own: classrep label FOLDER -o model.crl\n")
+
+        with run.over() as settings:
+            steps = jobs.classify_shapes(root, settings)
+        say("2. Classify\n")
+        for step in steps:
+            show(step, root / "new")
+        say("With your own: classrep fit FOLDER_OF_CLASS_FOLDERS -o model.crl\n")
+
+        with run.over() as settings:
+            step = jobs.inspect_parts(root, settings)
+        say("3. Inspect\n")
+        show(step, root / "parts/test")
+        say("With your own: classrep fit FOLDER_OF_GOOD_PARTS --task inspect -o model.crl")
