@@ -80,7 +80,7 @@ def _candidates(sketches: Sequence[Sketch]) -> tuple[np.ndarray, np.ndarray]:
     stacks = (_Stack.of(sketches[start : start + BLOCK]) for start in range(0, len(sketches), BLOCK))
     coarse, fine = map(np.concatenate, zip(*((each.layout(4), each.layout(8)) for each in stacks), strict=True))
     # A search that may miss a neighbour for another nearly as close is many times quicker.
-    near = KDTree(coarse).query(coarse, MAX_COPIES + 1, eps=1, distance_upper_bound=2 * MAX_LAYOUT_DISTANCE)[1]
+    near = KDTree(coarse).query(coarse, MAX_COPIES + 1, eps=3, distance_upper_bound=4 * MAX_LAYOUT_DISTANCE)[1]
     rows = np.arange(len(near))[:, None]
     is_found = (near < len(near)) & (near != rows)
     near = np.where(is_found, near, rows)
