@@ -37,28 +37,28 @@ def rates(flagged: np.ndarray, wrong: np.ndarray) -> dict[str, float]:
     }
 
 
-def wrong_labels(data: Features, classes: int, share: float, seed: int) -> dict[str, float]:
-    from cleanlab.filter import find_label_issues
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import cross_val_predict
-
+def wrong_labels(data: Features, classes: int, share: float, seed: int, *, peer: bool) -> dict[str, float]:
     rng = np.random.default_rng(seed)
     rows = np.isin(data.labels, rng.permutation(np.unique(data.labels))[:classes])
     truth, features, ids = np.unique(data.labels[rows], return_inverse=True)[1], data.train[rows], data.ids[rows]
     labels = flip(truth, share, rng)
-    ours = check_labels(features, labels, ids, ids, SPACE, 2)
+    ours, wrong = check_labels(features, labels, ids, ids, SPACE, 2), labels != truth
+    spoiled = {"spoiled": ours.sure[~wrong].mean()}
     if not share:
-        return {"flagged": ours.mislabelled.mean(), "spoiled": ours.sure.mean(), "outliers": ours.outliers.mean()}
-    chances = cross_val_predict(
-        LogisticRegression(C=90, max_iter=1000), unit(np.float32(features)), labels, method="predict_proba"
-    )
-    theirs = find_label_issues(labels, chances, n_jobs=1)
-    return rates(ours.mislabelled, labels != truth) | {
-        "cleanlab F1": rates(theirs, labels != truth)["F1"],
-        "listed": (ours.mislabelled | ours.doubtful | ours.outliers)[labels != truth].mean(),
-        "corrected": (ours.sure & (ours.best == truth))[labels != truth].mean(),
-        "spoiled": ours.sure[labels == truth].mean(),
-    }
+        return {"flagged": ours.mislabelled.mean(), "outliers": ours.outliers.mean()} | spoiled
+    listed, corrected = ours.mislabelled | ours.doubtful | ours.outliers, ours.sure & (ours.best == truth)
+    result = rates(ours.mislabelled, wrong) | {"listed": listed[wrong].mean(), "corrected": corrected[wrong].mean()}
+    return result | spoiled | ({"cleanlab F1": rates(cleanlab_flags(features, labels), wrong)["F1"]} if peer else {})
+
+
+def cleanlab_flags(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    from cleanlab.filter import find_label_issues
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import cross_val_predict
+
+    model = LogisticRegression(C=90, max_iter=1000)
+    chances = cross_val_predict(model, unit(np.float32(features)), labels, method="predict_proba")
+    return find_label_issues(labels, chances, n_jobs=1)
 
 
 def copies(folder: Path, seed: int) -> dict[str, float]:
@@ -127,18 +127,19 @@ def formats(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path)
-    parser.add_argument("--checks", nargs="+", default=["labels", "few-classes", "copies", "formats"])
+    parser.add_argument("--checks", nargs="+", default=["labels", "few-classes", "cleanlab", "copies", "formats"])
     args = parser.parse_args()
     warnings.simplefilter("ignore")
+    peer = "cleanlab" in args.checks
     for folder in args.folders:
         print(folder.name)
         if "labels" in args.checks:
             data = features_of(folder)
-            report("10% flipped", 3, lambda seed, d=data: wrong_labels(d, len(d.labels), 0.1, seed))
-            report("none flipped", 1, lambda seed, d=data: wrong_labels(d, len(d.labels), 0, seed))
+            report("10% flipped", 3, lambda seed, d=data: wrong_labels(d, len(d.labels), 0.1, seed, peer=peer))
+            report("none flipped", 1, lambda seed, d=data: wrong_labels(d, len(d.labels), 0, seed, peer=False))
         if "few-classes" in args.checks:
             data = features_of(folder)
-            report("10% flipped in 5 classes", 20, lambda seed, d=data: wrong_labels(d, 5, 0.1, seed))
+            report("10% flipped in 5 classes", 20, lambda seed, d=data: wrong_labels(d, 5, 0.1, seed, peer=peer))
         if "copies" in args.checks:
             report("copies", 1, lambda seed, f=folder: copies(f, seed + 1))
         if "formats" in args.checks:

@@ -115,7 +115,8 @@ def audit(classes: int, count: int) -> None:
 def tune(classes: int, _count: int) -> None:
     from classrep.analysis.tuning import _trial
 
-    results = embedded(classes, max(1000, 3 * classes), 1)
+    # It judges on 1,000 images by default, and on no more classes than can have three of them.
+    results = embedded(min(classes, 333), 1000, 1)
     with timed("one of tune's candidates"):
         _trial("default", None, None, "whitened", SPACE, results, 1, Settings())
 

@@ -12,6 +12,7 @@ from classrep import Classifier, ClassrepError, Item
 from classrep.analysis.drift import drift
 from classrep.analysis.gap import domain_gap
 from classrep.analysis.recognition import Assessment, assess, cut_to
+from classrep.analysis.tuning import tune
 from classrep.features.embedded import Embedded
 from classrep.features.space import FeatureSpace
 from classrep.judging import evaluate_embedded
@@ -87,6 +88,13 @@ def test_tune_prints_a_command_that_builds_its_choice(cli, shapes, tmp_path):
     assert result["choice"]["accuracy"] >= trials[0]["accuracy"] - result["margin"]
     cli(*shlex.split(result["command"])[1:], cwd=tmp_path)
     assert Classifier.load(tmp_path / "model.crl").info()["expected_accuracy"] == result["choice"]["accuracy"]
+
+
+def test_tune_keeps_to_its_maximum_of_images_however_many_classes(shapes):
+    files = sorted(shapes.glob("train/*/*"))
+    items = [Item(file, f"class {number // 4}") for number, file in enumerate(files)] + [Item(files[0], "single")]
+    result = tune(items, backbones=["fast"], max_images=9)
+    assert (result.images, result.classes) == (9, 3)
 
 
 def test_pages_open_with_a_conclusion_fit_a_phone_and_keep_names_as_text(model, shapes, page, tmp_path):

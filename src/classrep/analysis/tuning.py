@@ -6,6 +6,7 @@ import logging
 import math
 import shlex
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -35,7 +36,7 @@ STAGES = 3
 MAX_WIDTH = 32_768
 # Wider features than this get the paper's cosine head, which is what is quick enough for them.
 MAX_WHITENED = 4096
-TIMED_IMAGES = 12
+TIMED_IMAGES, IMAGES_A_CLASS = 12, 3
 log = logging.getLogger(__name__)
 
 
@@ -62,6 +63,7 @@ class Tuning:
     choice: Trial
     images: int
     margin: float
+    classes: int
 
     def command(self, data: str, flags: Sequence[str] = ()) -> str:
         """Give the `fit` command for the choice. `flags` are any that say how to read the data."""
@@ -87,8 +89,8 @@ def tune(
     A timm network is tried at its last stages (or at `layers`) with each pooling, all from one pass.
     """
     settings = settings or Settings()
-    items = subset(labelled_items(data, None), max_images)
-    if len({item.label for item in items}) < 2:
+    items = subset(_of_some_classes(labelled_items(data, None), max_images), max_images)
+    if (classes := len({item.label for item in items})) < 2:
         raise ClassrepError("There is only one class, so every candidate would be right. Give two or more.")
     reading = settle(Reading.chosen(white_level=white_level, bands=bands), items, threads=settings.threads)
     trials: list[Trial] = []
@@ -108,7 +110,19 @@ def tune(
     # A difference of one image means nothing, even when the standard error is 0.
     margin = max(min(0.01, math.sqrt(best * (1 - best) / len(items))), 1.01 / len(items))
     close = [trial for trial in trials if trial.accuracy >= best - margin]
-    return Tuning(trials, max(close, key=lambda trial: trial.images_per_second), len(items), margin)
+    return Tuning(trials, max(close, key=lambda trial: trial.images_per_second), len(items), margin, classes)
+
+
+def _of_some_classes(items: list[Item], max_images: int) -> list[Item]:
+    """A class is judged on a few images at least, so of very many classes only a draw fits in `max_images`."""
+    counts = Counter(item.label for item in items)
+    names = sorted(counts, key=str)
+    drawn = [names[index] for index in np.random.default_rng(0).permutation(len(names))]
+    # A class of one image can't be held out, so those come last.
+    kept = set(sorted(drawn, key=lambda name: counts[name] < 2)[: max(2, max_images // IMAGES_A_CLASS)])
+    if len(kept) < len(names):
+        log.info("Judging on %d of the %d classes. A larger maximum of images takes more.", len(kept), len(names))
+    return [item for item in items if item.label in kept]
 
 
 def _timm_trials(

@@ -59,7 +59,8 @@ def print_tuning(tuning: Tuning, command: str) -> None:
     )
     table(["backbone", "layer", "pool", "head", "features", "accuracy", "images/s"], rows, left=4)
     say()
-    say(f"Accuracy is from held-out folds of {counted(tuning.images, 'image')}; the best of many runs a little high.")
+    judged = f"{counted(tuning.images, 'image')} of {counted(tuning.classes, 'class')}"
+    say(f"Accuracy is from {judged}, each judged as if new. The best of many runs is a little high.")
     say(f"The quickest within {100 * tuning.margin:.1f} points of the best:")
     say()
     say(command)
