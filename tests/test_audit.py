@@ -121,6 +121,15 @@ def test_a_test_set_that_cannot_be_read_is_refused(command, messy, against, monk
         command("audit", messy, "--against", against, "--backbone", "fast")
 
 
+def test_a_crop_in_the_test_set_is_listed_but_its_original_stays(shapes):
+    crop = Item(Image.open(shapes / "train/star/3.png").crop((4, 3, 316, 318)))
+    found = audit(shapes / "train", against=[crop, shapes / "test"], backbone="fast")
+    assert [(leak.item.source, names([leak.copies[0].path])) for leak in found.near_leaks] == [
+        (crop.source, ["star/3.png"])
+    ]
+    assert (found.leaks, len(found.corrected())) == ([], 24)
+
+
 def test_a_table_with_nothing_left_is_refused(shapes, tmp_path):
     with pytest.raises(ClassrepError, match="Every image has a copy in the test set"):
         audit(shapes / "test", against=shapes / "test", backbone="fast").save(tmp_path / "fixed.csv")

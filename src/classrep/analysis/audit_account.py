@@ -19,6 +19,7 @@ def audit_opening(audit: Audit, how_to_review: str) -> Opening:
     )
     doubts = _listed(
         (len(audit.less_sure), "doubtful label", ""),
+        (len(audit.near_leaks), "test image", " very like one here"),
         (len(audit.outliers), "image", " unlike any class"),
         (len(audit.duplicates) - len(conflicts), "repeated picture", ""),
     )
@@ -69,10 +70,9 @@ def audit_account(audit: Audit) -> Account:
         ),
     }
     if audit.leaks is not None:
-        sections["Test images with a copy here"] = (
-            ["test image", "copy", "copies"],
-            [[leak.item.path, leak.copies[0].path, len(leak.copies)] for leak in audit.leaks],
-        )
+        for title, leaks in (("with a copy here", audit.leaks), ("very like one here", audit.near_leaks)):
+            rows: list[list[object]] = [[leak.item.path, leak.copies[0].path, len(leak.copies)] for leak in leaks]
+            sections[f"Test images {title}"] = (["test image", "image here", "matches"], rows)
     account: Account = []
     for title, (header, rows) in sections.items():
         more = f". The first {ROWS} follow; --json lists all." if len(rows) > ROWS else ""

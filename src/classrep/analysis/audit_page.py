@@ -16,7 +16,7 @@ MAX_SUGGESTIONS, MAX_FINDINGS, MAX_IN_A_SET = 1000, 200, 6
 
 def audit_page(audit: Audit, title: str) -> str:
     suspects = audit.mislabelled[:MAX_SUGGESTIONS] + audit.less_sure[:MAX_FINDINGS]
-    leaks = (audit.leaks or [])[:MAX_SUGGESTIONS]
+    leaks = [*(audit.leaks or [])[:MAX_SUGGESTIONS], *audit.near_leaks[:MAX_SUGGESTIONS]]
     sets = audit.duplicates[:MAX_FINDINGS] + [leak.copies for leak in leaks]
     shown = [each.item for each in suspects + audit.outliers[:MAX_FINDINGS]] + [leak.item for leak in leaks]
     shown += [item for own in sets for item in own[:MAX_IN_A_SET]]

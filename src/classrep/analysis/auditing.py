@@ -11,6 +11,7 @@ import numpy as np
 
 from classrep.analysis.duplicates import MAX_COPIES, copy_sets
 from classrep.analysis.label_check import check_labels, fold_units
+from classrep.analysis.near_leaks import near_twins
 from classrep.analysis.sketches import Sketch, sketches_of
 from classrep.errors import ClassrepError, ImageError
 from classrep.features.embedded import Embedded, Skipped, skip
@@ -24,6 +25,7 @@ from classrep.images.reading import Reading
 from classrep.model.bank import group_of
 from classrep.sources.arguments import Images, items_of, labelled_items
 from classrep.sources.manifest import Notes, write_manifest
+from classrep.threads import serial_blas
 
 
 @dataclass(frozen=True)
@@ -60,13 +62,17 @@ class Leak:
     item: Item
     copies: list[Item]
 
+    def to_dict(self) -> dict[str, Any]:
+        return {"path": self.item.path, "copies": [item.path for item in self.copies]}
+
 
 @dataclass(frozen=True, eq=False)
 class Audit:
     """Suspects come worst first. The labels of `less_sure` are more likely right than wrong, but worth a look.
 
     `unjudged` counts images whose class has no other image to judge them by, and `test_images` those that were searched
-    for leaks. `typical` has an image of each class.
+    for leaks. `near_leaks` are so like audited images that they may be crops or neighbouring frames of them. `typical`
+    has an image of each class.
     """
 
     items: list[Item] = field(repr=False)
@@ -81,6 +87,7 @@ class Audit:
     skipped: list[Skipped]
     typical: dict[str, Item] = field(repr=False)
     reading: Reading = field(repr=False)
+    near_leaks: Sequence[Leak] = ()
 
     @property
     def leaked(self) -> list[Item]:
@@ -108,14 +115,14 @@ class Audit:
         write_manifest((new for _, new in pairs), file, notes)
 
     def to_dict(self) -> dict[str, Any]:
-        leaks = [{"path": leak.item.path, "copies": [item.path for item in leak.copies]} for leak in self.leaks or ()]
         return {
             "images": len(self.items),
             "mislabelled": [suspect.to_dict() for suspect in self.mislabelled],
             "less_sure": [suspect.to_dict() for suspect in self.less_sure],
             "outliers": [suspect.to_dict() for suspect in self.outliers],
             "duplicates": [[item.path for item in own] for own in self.duplicates],
-            "leaks": None if self.leaks is None else leaks,
+            "leaks": None if self.leaks is None else [leak.to_dict() for leak in self.leaks],
+            "near_leaks": None if self.leaks is None else [leak.to_dict() for leak in self.near_leaks],
             "test_images": self.test_images,
             "overlapping_classes": [asdict(overlap) for overlap in self.overlaps],
             "unjudged": self.unjudged,
@@ -165,8 +172,16 @@ def audit(
         if isinstance(sketch, ImageError):
             raise ClassrepError(f"{result.item.path} changed during the audit: {sketch}. Run it again.")
         sketches.append(sketch)
-    found = audit_embedded(results, features[: len(results)], sketches, tests, embedder.space, threads)
-    return replace(found, skipped=skipped)
+    features = features[: len(results)]
+    found = audit_embedded(results, features, sketches, tests, embedder.space, threads)
+    if tests is None:
+        return replace(found, skipped=skipped)
+    known = {leak.item for leak in found.leaks or ()}
+    with serial_blas():
+        labels, embedded = [item.label for item in found.items], embedder.stream(item for item, _ in tests)
+        twins = near_twins(features, labels, embedded, embedder.space)
+        near = [Leak(item, [found.items[row] for row in rows]) for item, rows in twins if item not in known]
+    return replace(found, skipped=skipped, near_leaks=near)
 
 
 def audit_embedded(

@@ -56,7 +56,7 @@ function save() {
   link.download = "corrected.csv";
   link.click();
   isSaved = true;
-  status.textContent = "Look for corrected.csv among your downloads. Then run: classrep fit corrected.csv -o model.crl";
+  status.textContent = `Look for corrected.csv among your downloads. Then run: classrep fit corrected.csv -o model.crl${table.options ?? ""}`;
 }
 
 document.addEventListener("click", (event) => {
