@@ -15,10 +15,10 @@ from classrep.features.patches import TURNS
 from classrep.features.sketch import Sketch
 from classrep.features.space import FeatureSpace
 from classrep.model.inspection.bank import BRIEF, Example, InspectionBank
-from classrep.model.inspection.head import Matcher, PatchHead, Whitening, patches_of, score_of
+from classrep.model.inspection.head import Matcher, Moments, PatchHead, Whitening, patches_of, score_of
 from classrep.model.inspection.limit import Limits
 from classrep.model.inspection.model import GOOD, InspectionModel
-from classrep.model.inspection.relations import helpful_turns, units_of
+from classrep.model.inspection.relations import Relations, helpful_turns
 from classrep.threads import ordered_map, serial_blas, thread_count
 
 MAX_REFERENCES = 32_000
@@ -36,12 +36,12 @@ def derive(bank: InspectionBank, space: FeatureSpace, threads: int | None = None
     if not good:
         raise ClassrepError(f"An inspection needs images of good parts. Add some, in the class {GOOD!r}.")
     with serial_blas():
-        upright = _References.of(good, ()).whitening()
-        units = units_of(good, upright)
-        turns = helpful_turns(good, units, upright)
+        upright = _References.of(good, ()).whitening
+        relations = Relations.of(good, upright)
+        turns = helpful_turns(good, relations.units, upright)
         references = _References.of(good, turns)
-        head = PatchHead(references.whitening(), references.sketches, _defects(references, bad))
-        scores = _held_out_scores(good, units, references, head.defects, min(thread_count(threads), MAX_THREADS))
+        head = PatchHead(references.whitening, references.sketches, _defects(references, bad))
+        scores = _held_out_scores(good, relations, references, head.defects, min(thread_count(threads), MAX_THREADS))
         if not (is_calibrated := len(scores) > 0):
             scores = _guessed_scores(good[0], head)
     return InspectionModel(space, bank.counts, head, Limits(np.sort(scores)), turns, is_calibrated)
@@ -72,24 +72,22 @@ class _References:
         return np.repeat(self.owners, list(map(len, self.sketches)))
 
     @cached_property
-    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
-        return _moments(self.patches)
+    def moments(self) -> Moments:
+        return Moments.of(self.patches)
 
-    def whitening(self, left_out: np.ndarray | None = None) -> Whitening:
-        """`left_out` marks patches to leave out."""
-        gone = self.patches[:0] if left_out is None else self.patches[left_out]
-        total, products = (every - own for every, own in zip(self._moments, _moments(gone), strict=True))
-        return Whitening.of(len(self.patches) - len(gone), total, products)
+    @cached_property
+    def whitening(self) -> Whitening:
+        return Whitening.of(self.moments)
 
-
-def _moments(patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    exact = patches.astype(np.float64)
-    return exact.sum(axis=0), exact.T @ exact
+    def matcher_without(self, left_out: np.ndarray, defects: np.ndarray) -> Matcher:
+        """`left_out` marks the patches that it never sees."""
+        whitening = Whitening.of(self.moments.without(Moments.of(self.patches[left_out])))
+        return Matcher(whitening, self.patches[~left_out], defects)
 
 
 def _defects(references: _References, bad: Sequence[Example]) -> np.ndarray:
     """Give one patch for each bad image, which points the way in which its defect differs from good parts."""
-    whitening, defects = references.whitening(), references.patches[:0]
+    whitening, defects = references.whitening, references.patches[:0]
     matcher = Matcher(whitening, references.patches, defects)
     for example in bad:
         values = matcher.oddness(patches := example.sketches[0].patches())
@@ -101,17 +99,19 @@ def _defects(references: _References, bad: Sequence[Example]) -> np.ndarray:
 
 
 def _held_out_scores(
-    good: Sequence[Example], units: np.ndarray, references: _References, defects: np.ndarray, threads: int
+    good: Sequence[Example], relations: Relations, references: _References, defects: np.ndarray, threads: int
 ) -> np.ndarray:
     """Score the good images, each against the patches of other folds. Related images share a fold."""
-    folds = np.unique(units, return_inverse=True)[1] % FOLDS
+    folds = np.unique(relations.units, return_inverse=True)[1] % FOLDS
 
     def scores(fold: int) -> list[_HeldOut]:
         is_held = folds[references.patch_owners] == fold
         if is_held.all():
             return []
-        matcher = Matcher(references.whitening(is_held), references.patches[~is_held], defects)
-        maps = (matcher.oddness(each.sketches[0].patches()) for each in compress(good, folds == fold))
+        matcher = references.matcher_without(is_held, defects)
+        maps = (
+            matcher.oddness(each.sketches[0].patches()) for each in compress(good, (folds == fold) & relations.is_first)
+        )
         return [_HeldOut(score_of(each), score_of(each[: BRIEF.upright]), len(each) > BRIEF.upright) for each in maps]
 
     held = [each for own in ordered_map(scores, np.unique(folds).tolist(), threads) for each in own]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,22 @@ SHRINKAGE = 0.3
 DEFECT_WEIGHT, GOOD_SHARE = 0.8, 0.99
 
 
+class Moments(NamedTuple):
+    """The number of some patches, their sum, and the sum of their outer products."""
+
+    patches: int
+    total: np.ndarray
+    products: np.ndarray
+
+    @classmethod
+    def of(cls, patches: np.ndarray) -> Moments:
+        exact = patches.astype(np.float64)
+        return cls(len(patches), exact.sum(axis=0), exact.T @ exact)
+
+    def without(self, part: Moments) -> Moments:
+        return Moments(self.patches - part.patches, self.total - part.total, self.products - part.products)
+
+
 @dataclass(frozen=True, eq=False)
 class Whitening:
     """Scales each direction by how little good patches vary in it."""
@@ -33,10 +49,9 @@ class Whitening:
     matrix: np.ndarray
 
     @classmethod
-    def of(cls, count: int, total: np.ndarray, products: np.ndarray) -> Whitening:
-        """From the number of patches, their sum, and the sum of their outer products."""
-        centre = total / count
-        covariance = products / count - np.outer(centre, centre)
+    def of(cls, moments: Moments) -> Whitening:
+        centre = moments.total / moments.patches
+        covariance = moments.products / moments.patches - np.outer(centre, centre)
         floor = SHRINKAGE * covariance.diagonal().mean() + 1e-9
         matrix = inverse_root(covariance + floor * np.eye(len(centre))).T / np.sqrt(len(centre))
         return cls(centre.astype(np.float32), np.ascontiguousarray(matrix, np.float32))
