@@ -76,13 +76,12 @@ class Drift:
     @property
     def opening(self) -> Opening:
         images = f"the {counted(len(self.target), 'image')}"
-        teach = "Teach the model with `classrep add`: as a new class if they are a new kind of thing, or to their own."
+        teach = "Label them, as a new class if they are a new kind of thing, and add them with `classrep add`."
         if self.unknown_rate > 0.5 and self.has_too_many_unknown:
             check = "Check that this is the right model, and whether the camera, light or place has changed."
             return Opening(f"Most of {images} are unlike anything that the model knows.", f"{check} {teach}", "bad")
         if self.groups:
-            kinds, members = counted(len(self.groups), "group"), sum(len(group.items) for group in self.groups)
-            found = f"Some of {images} show something new to the model: {members:,} or more, in {kinds}."
+            found = f"Some of {images} show something new to the model. They form {counted(len(self.groups), 'group')}."
             return Opening(found, f"Look at those images. {teach}", "bad")
         if self.has_too_many_unknown:
             found = f"More of {images} are unknown to the model than should be."
