@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from classrep.errors import ClassrepError, multi_label_advice
 from classrep.images.item import Item
+from classrep.sources.label_lists import label_cell
 from classrep.sources.labels import class_name
 
 
@@ -38,6 +39,13 @@ def gathered(items: Sequence[Item]) -> list[Item]:
             )
         )
     return joined
+
+
+def rows_of(item: Item) -> list[Item]:
+    """Undo `gathered` for a manifest: a row for each box, and for each label without one; or else one empty row."""
+    places = [*item.places, *((label, None) for label in item.labels or () if label not in dict(item.places))]
+    rows = [Item(item.source, label_cell([label]), item.group, box, item.time) for label, box in places]
+    return rows or [Item(item.source, group=item.group, time=item.time)]
 
 
 def whole_images(items: Iterable[Item]) -> Iterator[Item]:

@@ -16,9 +16,9 @@ from classrep.model.multi_label.held_out import Scored
 from classrep.model.multi_label.table import LabelTable
 
 # A curve is the weight of the region score, the weight of the overview score, and an intercept.
-USUAL_CURVE = np.array([1.0, 0.5, -4.0])
+USUAL_CURVE = np.array([0.8, 0.3, -3.7])
 # How far the shared curve is expected to lie from the usual one, and a label's from the shared one.
-SHARED_SPREAD, OWN_SPREAD = np.array([0.5, 0.5, 1.5]), np.array([0.25, 0.25, 1.0])
+SHARED_SPREAD, OWN_SPREAD = np.array([0.5, 0.5, 1.5]), np.array([0.2, 0.35, 1.0])
 # Under this, a label that can hardly be seen would be given to most images.
 LOWEST_THRESHOLD = 0.15
 # From a curve to its negative log likelihood, and the gradient of that.

@@ -9,14 +9,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from classrep.model.algebra import TINY
 from classrep.model.multi_label.scoring import best_regions, region_scores
 
 ROUNDS = 5
-# Where an image has boxes, this share of its vector is their mean, and the rest is the best regions inside them.
-BOX_SHARE = 0.5
-DOUBT_AT, DOUBT_SHARP = 0.7, 8.0
+# An unlabelled image counts half as a negative once it scores this far along from the others to the label's own images.
+DOUBT_AT, DOUBT_SLOPE = 0.3, 8.0
 
 
 class Positives(NamedTuple):
@@ -60,7 +60,6 @@ def locate(positives: Positives, others: Others) -> Located:
         own_scores, attention = best_regions(
             (positives.regions @ votes.transpose(1, 2, 0)).transpose(2, 0, 1) + outside
         )
-        attention = np.where(is_boxed, BOX_SHARE * start + (1 - BOX_SHARE) * attention, attention)
         attention = np.where(is_alone, start, attention)
         found = (attention.transpose(1, 0, 2) @ positives.regions).transpose(1, 0, 2)
 
@@ -68,8 +67,10 @@ def locate(positives: Positives, others: Others) -> Located:
         if others.is_unlabelled.any():
             usual, shown = _mean(other_weights, other_scores), _mean(own_weights, own_scores)
             likeness = (other_scores - usual[:, None]) / np.maximum(shown - usual, 1)[:, None]
-            belief = (1 - np.tanh(DOUBT_SHARP / 2 * (likeness - DOUBT_AT))) / 2
+            belief = expit(DOUBT_SLOPE * (DOUBT_AT - likeness))
             other_weights = shares(others.weights * np.where(others.is_unlabelled, belief, 1))
+            # The best regions of an unlabelled image may be the very thing, so all its regions count alike.
+            attention[:, others.is_unlabelled] = 1 / attention.shape[2]
         attention *= other_weights[:, :, None]
         rest = attention.reshape(len(rest), -1) @ others.regions.reshape(-1, rest.shape[1])
     directions = _direction(own_weights, found, rest)
