@@ -1,5 +1,6 @@
 from .analysis.auditing import audit as audit
 from .analysis.explanation import explain as explain
+from .analysis.multi_label_audit import audit_labels as audit_labels
 from .classifier import Classifier as Classifier
 from .embedding import embed as embed
 from .errors import ClassrepError as ClassrepError

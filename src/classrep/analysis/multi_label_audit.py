@@ -50,7 +50,12 @@ class Finding:
 
     def to_dict(self) -> dict[str, Any]:
         time = {} if self.item.time is None else {"time": self.item.time}
-        return {"path": self.item.path, "label": self.label, "probability": self.probability, "sure": self.is_sure} | time
+        return {
+            "path": self.item.path,
+            "label": self.label,
+            "probability": self.probability,
+            "sure": self.is_sure,
+        } | time
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,9 @@ from classrep.files import check_output
 
 def audit(
     data: o.Data,
+    task: Annotated[
+        str, Option(metavar="NAME", help="classify; or multi-label, to find missing and wrong labels among several.")
+    ] = "classify",
     against: Annotated[str | None, Option(metavar="PATH", help="A test set to search for leaked copies.")] = None,
     manifest: Annotated[
         Path | None,
@@ -33,22 +36,24 @@ def audit(
     run: o.Run,
 ) -> None:
     """Find wrong labels, outliers, copies and leaks. Your files are never changed."""
-    from classrep.analysis import auditing
-    from classrep.analysis.audit_account import audit_account, audit_opening, saved_changes
-    from classrep.sources.find import labelled, unlabelled
+    from classrep.analysis.task_audits import auditor_for
+    from classrep.sources.find import unlabelled
     from classrep.sources.manifest import require_files
+    from classrep.tasks import task_named
 
+    auditor = auditor_for(task)
     check_page(html, force)
     if manifest:
         check_output(manifest, force=force)
     refuse_one_name(manifest, html)
-    items, tests = labelled(layout.of(data)), list(unlabelled(layout.of(against))) if against is not None else None
+    items = task_named(task).listed(layout.of(data))
+    tests = list(unlabelled(layout.of(against))) if against is not None else None
     if manifest:
         require_files(items)
     for output in (manifest, html):
         spare_inputs(output, [data, against, layout.image_folder, *(backbone or ())], items + (tests or []))
     with run.over(items) as settings:
-        result = auditing.audit(
+        result = auditor.audit(
             items,
             against=tests,
             backbone=o.backbones(backbone),
@@ -59,15 +64,14 @@ def audit(
         )
     print_skipped(len(result.skipped))
     if html:
-        from classrep.analysis.audit_page import audit_page
-
-        write_page(html, audit_page(result, f"Audit of {data}"))
+        write_page(html, auditor.page(result, f"Audit of {data}"))
     if manifest:
         result.save(manifest)
-        note(f"Wrote {manifest}. {saved_changes(result)}")
+        note(f"Wrote {manifest}. {auditor.saved_changes(result)}")
     if as_json:
         print_json(result.to_dict())
     else:
-        tell(audit_account(result))
+        tell(auditor.account(result))
         way = f"Open {html}" if html else "Run this with --html FILE, and open that page"
-        print_opening(audit_opening(result, f"{way} to accept or reject each suggestion and save the corrected table."))
+        how_to_review = f"{way} to accept or reject each suggestion and save the corrected table."
+        print_opening(auditor.opening(result, how_to_review))

@@ -41,10 +41,11 @@ def predict_on(
     if parquet:
         check_answer_folder(parquet, force=force)
     with spark_session(master) as spark:
-        images = unlabelled_frame(spark, data).drop("label", "group")
+        images = unlabelled_frame(spark, data, model=model).drop("label", "group")
         count, boxes, times = images.agg(*map(functions.count, ("*", "box", "time"))).collect()[0]
         top, pass_rate, classes = question.top, question.pass_rate, question.classes
-        answers = add_predictions(images, model, prediction_col="label", top=top, pass_rate=pass_rate, classes=classes)
+        first = columns.answer_type.ANSWER[0]
+        answers = add_predictions(images, model, prediction_col=first, top=top, pass_rate=pass_rate, classes=classes)
         if model.embedder.settings.strict:
             cause = functions.concat(functions.lit("Can't read "), "path", functions.lit(": "), "error")
             answers = answers.where(functions.assert_true(answers.error.isNull(), cause).isNull())

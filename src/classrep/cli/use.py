@@ -71,7 +71,8 @@ def predict(
         question = model.question(usual if top is None else top, pass_rate, only)
         listed = min(question.top, len(question.classes or model.classes))
         labels = [label for label in model.classes if label in (question.classes or model.classes)]
-        columns = Columns(model.fitted.answer_type, labels, listed, any(item.box for item in items), has_video)
+        has_boxes = any(item.box for item in model.steps.subjects(items))
+        columns = Columns(model.fitted.answer_type, labels, listed, has_boxes, has_video)
         if model.fitted.lack:
             note(model.fitted.lack)
         if spark:

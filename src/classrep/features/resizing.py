@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from classrep.features.tiles import add_resized
+
 if TYPE_CHECKING:
     from classrep.features.builder import Builder
 
@@ -35,13 +37,9 @@ def add_exactly_resized(op: Builder, image: str, size: int, reducing_gap: float)
         is_tall = op("Greater", height, op("Max", op("Mul", width, 2), 0))
         return op.either(is_tall, lambda: [_along_columns(op, _along_rows(op, image, size), size)], width_first)
 
-    def nearly() -> list[str]:
-        planes = op("Unsqueeze", op("Transpose", image, perm=[2, 0, 1]), [0])
-        shape = [1, 3, size, size]
-        resized = op("Resize", planes, "", "", shape, mode="cubic", cubic_coeff_a=-0.5, antialias=1, exclude_outside=1)
-        return [op("Transpose", op("Squeeze", resized, [0]), perm=[1, 2, 0])]
-
-    return op("Reshape", op.either(is_small, exactly, nearly)[0], [size, size, 3])
+    return op(
+        "Reshape", op.either(is_small, exactly, lambda: [add_resized(op, image, [size, size])])[0], [size, size, 3]
+    )
 
 
 def _tall_images_go_by_height_first() -> bool:

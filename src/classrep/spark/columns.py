@@ -31,12 +31,15 @@ def add_predictions(
     *,
     input_col: str | None = None,
     box_col: str | None = None,
-    prediction_col: str = "prediction",
+    prediction_col: str | None = None,
     top: int = 5,
     pass_rate: float = DEFAULT_PASS_RATE,
     classes: Collection[object] | None = None,
 ) -> DataFrame:
-    """Add a column for each field of the answer, with `label` as `prediction`; `taken`; and `error`, for a bad row."""
+    """Add a column for each field of the answer; `taken`; and `error`, for a bad row.
+
+    `prediction_col` names the first: `label`, which is `prediction` by default, or a multi-label model's `labels`.
+    """
     source, question = Input.of(frame, input_col, box_col), model.question(top, pass_rate, classes)
     require_space_id(source.space_id, model.space)
     is_features = source.is_features
@@ -49,7 +52,8 @@ def add_predictions(
         for prediction in answer_values(predictor, embedder, values, boxes, is_features=is_features):
             yield tuple(map(prediction.to_dict().get, kinds))
 
-    columns = {prediction_col if name == "label" else name: kind for name, kind in kinds.items()}
+    names = {"label": "prediction"} if prediction_col is None else {fields[0].name: prediction_col}
+    columns = {names.get(name, name): kind for name, kind in kinds.items()}
     return _add_columns(frame, source, columns, rows)
 
 

@@ -15,6 +15,7 @@ import pyarrow as pa
 from pyarrow import fs
 from pyspark.sql import DataFrame, SparkSession
 
+from classrep.classifier import Classifier
 from classrep.errors import ClassrepError
 from classrep.files import PathLike
 from classrep.images.item import Item, Stored
@@ -61,9 +62,13 @@ def labelled_frame(spark: SparkSession, data: PathLike | Data) -> DataFrame:
     return _frame(spark, [Item(f"{uri.rstrip('/')}/{name}", class_of(name)) for name in names if class_of(name)])
 
 
-def unlabelled_frame(spark: SparkSession, *paths: PathLike | Data) -> DataFrame:
-    """List any sources of images in order, with the same columns."""
-    return _frame(spark, [item for data in sources_in(paths) for item in _expand(data)])
+def unlabelled_frame(spark: SparkSession, *paths: PathLike | Data, model: Classifier | None = None) -> DataFrame:
+    """List any sources of images in order, with the same columns.
+
+    With a `model`, the rows are those that its own `predict` gives: for multi-label, each image once and whole.
+    """
+    items = [item for data in sources_in(paths) for item in _expand(data)]
+    return _frame(spark, items if model is None else list(model.steps.subjects(items)))
 
 
 def _uri_of(data: Data) -> str | None:

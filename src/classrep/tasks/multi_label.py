@@ -40,19 +40,19 @@ class MultiLabel(Task[LabelBank]):
         backbone = choice.backbone
         if isinstance(backbone, list | tuple) and len(backbone) == 1:
             backbone = backbone[0]
-        if isinstance(backbone, FeatureSpace) and Grid.suits(backbone):
-            return choice.space()
-        if not isinstance(backbone, str) or backbone not in REGION_PRESETS:
+        if isinstance(backbone, str) and backbone in REGION_PRESETS:
+            if choice.layer or choice.pool or choice.window is not None:
+                raise ClassrepError("The task multi-label has its own layers and pooling. Leave those out.")
+            if choice.size is not None:
+                check_size(choice.size)
+            preset = REGION_PRESETS[backbone](choice.size) if choice.size else REGION_PRESETS[backbone]()
+            return replace(choice, backbone=FeatureSpace.of(preset), size=None).space()
+        if not (isinstance(backbone, FeatureSpace) and Grid.suits(backbone)):
             raise ClassrepError(
                 f"The task multi-label takes one of the backbones {', '.join(REGION_PRESETS)}, or that of another "
                 "multi-label model, since it needs features of each region of an image."
             )
-        if choice.layer or choice.pool or choice.window is not None:
-            raise ClassrepError("The task multi-label has its own layers and pooling. Leave those out.")
-        if choice.size is None:
-            return FeatureSpace.of(REGION_PRESETS[backbone]())
-        check_size(choice.size)
-        return FeatureSpace.of(REGION_PRESETS[backbone](choice.size))
+        return choice.space()
 
     def head(self, name: str | None, backbone: BackboneChoice) -> str:
         if name not in (None, HEAD):
