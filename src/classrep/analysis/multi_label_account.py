@@ -32,8 +32,8 @@ def saved_changes(audit: LabelAudit) -> str:
         sum(each.is_sure and each.item not in leaked for each in found) for found in (audit.missing, audit.wrong)
     )
     return (
-        f"It adds {counted(added, 'label')}, removes {removed:,}, and leaves out {counted(len(leaked), 'leaked image')}."
-        " All suggestions, applied or not, stand in its `missing` and `wrong` columns."
+        f"It adds {counted(added, 'label')}, removes {removed:,}, and leaves out "
+        f"{counted(len(leaked), 'leaked image')}. All suggestions, applied or not, stand in its `missing` and `wrong` columns."
     )
 
 

@@ -31,7 +31,7 @@ from classrep.sources.label_sets import rows_of
 from classrep.sources.manifest import write_manifest
 
 # A label is missing if it has this probability, and surely so at the second.
-MISSING, SURELY_MISSING = 0.5, 0.97
+MISSING, SURELY_MISSING = 0.5, 0.99
 # A label is wrong if its odds are under this share of those in any image. So a label that is merely hard to see isn't.
 WRONG, SURELY_WRONG = 0.3, 0.01
 
