@@ -5,8 +5,8 @@ A label's curve is logistic. It has few images of its own to go by, so it is dra
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -21,8 +21,8 @@ USUAL_CURVE = np.array([0.8, 0.3, -3.7])
 SHARED_SPREAD, OWN_SPREAD = np.array([0.5, 0.5, 1.5]), np.array([0.2, 0.35, 1.0])
 # Under this, a label that can hardly be seen would be given to most images.
 LOWEST_THRESHOLD = 0.15
-# From a curve to its negative log likelihood, and the gradient of that.
-Loss: TypeAlias = Callable[[np.ndarray], tuple[float, np.ndarray]]
+# Where most images are unlabelled for a label: the log odds that one which shows it is among those marked with it.
+MARKING, MARKING_SPREAD = 0.0, 1.5
 
 
 class Evidence(NamedTuple):
@@ -50,17 +50,23 @@ class Evidence(NamedTuple):
         return bool(self.shown.any() and not self.shown.all())
 
     def loss(self, curve: np.ndarray) -> tuple[float, np.ndarray]:
+        """Give a curve's negative log likelihood and its gradient, if all images without the label are negatives."""
         logits = self.inputs @ curve
-        chances = expit(logits)
-        if not self.is_open:
-            likelihood = self.weights @ log_expit(np.where(self.shown, logits, -logits))
-            return -likelihood, (self.weights * (chances - self.shown)) @ self.inputs
-        # The label's images are taken as drawn from images like the others, each with its chance of showing the label.
-        # So an unlabelled image that scores as they do is no evidence against the curve.
-        own, rest = self.weights * self.shown, self.weights * ~self.shown
-        found = rest @ chances + 1e-12
-        gradient = (own.sum() * rest * chances / found - own) * (1 - chances)
-        return own.sum() * np.log(found) - own @ log_expit(logits), gradient @ self.inputs
+        likelihood = self.weights @ log_expit(np.where(self.shown, logits, -logits))
+        return -likelihood, (self.weights * (expit(logits) - self.shown)) @ self.inputs
+
+    def open_loss(self, curve: np.ndarray, marking: float) -> tuple[float, np.ndarray, float]:
+        """Do the same, if an image that shows the label was marked with it only at the log odds `marking`.
+
+        Then an unlabelled image that scores as the marked ones do is little evidence against the curve. The last value
+        is the gradient for `marking`.
+        """
+        logits = self.inputs @ curve
+        marked = log_expit(logits) + log_expit(marking)
+        unmarked = np.logaddexp(log_expit(-logits), log_expit(logits) + log_expit(-marking))
+        pulls = self.weights * np.where(self.shown, -1, np.exp(marked - unmarked))
+        likelihood = self.weights @ np.where(self.shown, marked, unmarked)
+        return -likelihood, (pulls * expit(-logits)) @ self.inputs, pulls.sum() * expit(-marking)
 
     def threshold(self, curve: np.ndarray) -> float:
         """Give the threshold at which the expected F1 is highest, which is half of that F1.
@@ -69,8 +75,7 @@ class Evidence(NamedTuple):
         """
         if not self.has_both:
             return 0.5
-        rows = ~self.shown if self.is_open else np.ones(len(self.shown), bool)
-        chances, weights = expit(self.inputs[rows] @ curve), self.weights[rows]
+        chances, weights = expit(self.inputs @ curve), self.weights
         order = np.argsort(-chances)
         hits = np.cumsum((chances * weights)[order])
         return max(LOWEST_THRESHOLD, float((hits / (np.cumsum(weights[order]) + hits[-1])).max()))
@@ -102,11 +107,13 @@ def _shared_curve(labels: Sequence[Evidence]) -> np.ndarray:
 
 
 def _own_curve(evidence: Evidence, shared: np.ndarray) -> np.ndarray:
-    def loss(curve: np.ndarray) -> tuple[float, np.ndarray]:
-        own, slope = evidence.loss(curve)
-        steps = (curve - shared) / OWN_SPREAD
-        return own + steps @ steps / 2, slope + steps / OWN_SPREAD
+    """Fit a curve, and after it the log odds of marking, which matter only for an open label."""
+    expected, spread = np.append(shared, MARKING), np.append(OWN_SPREAD, MARKING_SPREAD)
 
-    return np.asarray(
-        minimize(loss, shared, jac=True, method="L-BFGS-B", bounds=[(0, None), (0, None), (None, None)]).x
-    )
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        own, *slopes = evidence.open_loss(values[:3], values[3]) if evidence.is_open else (*evidence.loss(values[:3]), 0)
+        steps = (values - expected) / spread
+        return own + steps @ steps / 2, np.hstack(slopes) + steps / spread
+
+    bounds = [(0, None), (0, None), (None, None), (None, None)]
+    return np.asarray(minimize(loss, expected, jac=True, method="L-BFGS-B", bounds=bounds).x[:3])

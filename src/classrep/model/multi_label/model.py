@@ -21,6 +21,9 @@ from classrep.threads import serial_blas
 if TYPE_CHECKING:
     from classrep.features.builder import Builder
 
+# A cell that scores this far under the best has about a third of its heat.
+HEAT_REACH = 2.5
+
 
 @dataclass(frozen=True, eq=False)
 class LabelModel(BaseModel):
@@ -95,15 +98,15 @@ class LabelModel(BaseModel):
     def heats(self, result: Embedded, prediction: Prediction) -> list[Heat]:
         """Give a map for each label of the answer, or else for the likeliest.
 
-        A cell's value is the probability that the label would have if no cell were better than this one.
+        The best cell is full if the label is more likely than not, and the others fade as their scores fall behind.
         """
         assert result.features is not None
-        chances, (logits, scores) = prediction.probabilities or {}, self._logits(result.features[None])
+        chances, scores = prediction.probabilities or {}, self._logits(result.features[None])[1]
         heats = []
         for label in prediction.labels or [max(chances, key=chances.__getitem__)]:
             column = self.labels.index(label)
             behind = scores[column, 0, 1:].max() - scores[column, 0]
-            values = _logistic(logits[0, column] - max(self.region_weights[column], 1) * behind)
+            values = min(1, 2 * chances[label]) * np.exp(-((behind / HEAT_REACH) ** 2))
             caption = f"{'' if prediction.labels else 'not '}{label} {chances[label]:.0%}"
             heats.append(Heat(caption, self.grid.as_map(values)))
         return heats
