@@ -47,8 +47,8 @@ def test_the_figures_are_scikit_learns():
 
 
 def test_boxes_help():
-    tests = planted(600, RATES, seed=1, strength=4)
-    without, boxed = (evaluated(derived(planted(60, RATES, strength=4, boxes=b)), tests).mean_ap for b in (False, True))
+    tests = planted(600, RATES, seed=1, strength=3.5)
+    without, boxed = (evaluated(derived(planted(40, RATES, strength=3.5, boxes=b)), tests).mean_ap for b in (False, True))
     assert boxed > without + 0.1
 
 

@@ -163,3 +163,15 @@ def test_a_local_folder_of_answers_is_replaced_whatever_the_default_file_system(
     (folder / "_DSC0001.JPG").touch()
     with pytest.raises(ClassrepError, match="won't be replaced"):
         check_answer_folder(str(folder), force=True)
+
+
+def test_label_sets_equal_local_ones(spark, awkward, shapes, tmp_path):
+    local = Classifier(task="multi-label", size=56).fit(shapes / "train")
+    star, broken = awkward / "star/7.png", awkward / "house/broken.jpg"
+    (tmp_path / "t.csv").write_text(f"path,label\n{star},star\n{broken},house\n{star},house\n")
+    frame = unlabelled_frame(spark, tmp_path / "t.csv", model=local)
+    good, bad = sorted(add_predictions(frame, local).collect(), key=lambda row: row.position)
+    expected, failed = local.predict(tmp_path / "t.csv")
+    assert (good.labels, bad.labels, bad.probabilities, bad.error) == (["star"], None, None, failed.error)
+    assert good.probabilities == pytest.approx(expected.probabilities, abs=1e-5)
+    assert "tags" in add_predictions(frame, local, prediction_col="tags").columns

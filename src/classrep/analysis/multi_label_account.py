@@ -33,7 +33,7 @@ def saved_changes(audit: LabelAudit) -> str:
     )
     return (
         f"It adds {counted(added, 'label')}, removes {removed:,}, and leaves out "
-        f"{counted(len(leaked), 'leaked image')}. All suggestions, applied or not, stand in its `missing` and `wrong` columns."
+        f"{counted(len(leaked), 'leaked image')}. Its `missing` and `wrong` columns hold all the suggestions."
     )
 
 

@@ -42,8 +42,10 @@ class Grid:
 
     def split(self, features: np.ndarray) -> np.ndarray:
         """Turn (n, width) features into (n, regions, channels), in fp32."""
-        cells = features[:, self.channels :].reshape(len(features), self.channels, -1).transpose(0, 2, 1)
-        return np.concatenate([features[:, None, : self.channels], cells], axis=1, dtype=np.float32)
+        regions = np.empty((len(features), self.regions, self.channels), np.float32)
+        regions[:, 0] = features[:, : self.channels]
+        regions[:, 1:] = features[:, self.channels :].reshape(len(features), self.channels, -1).transpose(0, 2, 1)
+        return regions
 
     def covered(self, places: Iterable[Place]) -> np.ndarray:
         """Give the share of each region that lies in some box. The whole image counts as outside."""
