@@ -48,7 +48,9 @@ def test_the_figures_are_scikit_learns():
 
 def test_boxes_help():
     tests = planted(600, RATES, seed=1, strength=3.5)
-    without, boxed = (evaluated(derived(planted(40, RATES, strength=3.5, boxes=b)), tests).mean_ap for b in (False, True))
+    without, boxed = (
+        evaluated(derived(planted(40, RATES, strength=3.5, boxes=b)), tests).mean_ap for b in (False, True)
+    )
     assert boxed > without + 0.1
 
 
@@ -58,7 +60,7 @@ def test_a_label_added_from_positives_alone_is_sane_and_leaves_the_others_be(rat
     old, tests = planted(200, world, judged=RATES), planted(1500, world, seed=1)
     model = derived(old + planted(15, world | {"fox": 1}, seed=2, judged=["fox"]))
     before, after = evaluated(derived(old), tests), evaluated(model, tests)
-    assert all(abs(after.per_class[x].average_precision - before.per_class[x].average_precision) < 0.01 for x in RATES)
+    assert all(abs(after.per_class[x].average_precision - before.per_class[x].average_precision) < 0.001 for x in RATES)
     assert after.per_class["fox"].f1 > 0.6
     assert rate / 2 < answers(model, tests)[0][:, 3].mean() < 2 * rate
     summary = model.summary()

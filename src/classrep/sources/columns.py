@@ -72,6 +72,11 @@ class Columns:
     box_has_size: bool
     judged: frozenset[str] | None
 
+    @property
+    def are_answers(self) -> bool:
+        """Whether they are those that `predict` writes."""
+        return self.unknown is not None or (self.judged is not None and not self.one_hot)
+
 
 def header_score(cells: list[str], data: Data) -> int:
     """Rate a row as the header: 0 without a path column, 2 if it has another column that we know, else 1."""

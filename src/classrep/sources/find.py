@@ -163,7 +163,7 @@ def _labelled_folder(root: str, data: Data) -> Iterable[Item]:
         items = list(_listed(table, data, need_labels=True))
         warn_of_unlisted(root, table, items)
         return items
-    return class_folders(root)
+    return class_folders(root, several_labels=data.several_labels)
 
 
 def _unlabelled_folder(root: str, data: Data) -> Iterable[Item]:

@@ -20,6 +20,7 @@ from classrep.sources.documents import NotATable
 from classrep.sources.labels import class_name, twin_of
 from classrep.sources.names import (
     APART_FOLDERS,
+    NO_LABELS_FOLDER,
     is_candidate,
     is_label_file,
     is_manifest,
@@ -73,14 +74,17 @@ def check_classes(root: str, folders: list[str], files: list[str], *, is_sorted:
         )
 
 
-def class_folders(root: str) -> list[Item]:
+def class_folders(root: str, *, several_labels: bool = False) -> list[Item]:
+    """With `several_labels`, the folder `_no-labels` holds the images that show none."""
     above = tree.lineage(root)
     entries = tree.listing_or_refuse(root).without_sidecars()
     folders = [name for name in entries.folders if tree.identity(os.path.join(root, name)) not in above]
-    classes = classes_by_folder(root)
+    classes, items = classes_by_folder(root), list[Item]()
+    if several_labels and NO_LABELS_FOLDER in folders:
+        folders.remove(NO_LABELS_FOLDER)
+        items += (Item(path) for path in tree.walk(os.path.join(root, NO_LABELS_FOLDER)) if not _is_label_file(path))
     folders = [name for name in without_apart(root, folders) if not _is_leftover(os.path.join(root, name), classes)]
     check_classes(root, folders, entries.files, is_sorted=not classes.keys().isdisjoint(folders))
-    items: list[Item] = []
     for name in folders:
         folder = os.path.join(root, name)
         if not name.strip():
@@ -190,7 +194,7 @@ def _with_labels(path: str, data: Data, is_needed: bool) -> Table | None:
             return None
         raise ClassrepError(str(error) if table is None else f"{path}: {error}") from None
     # The answers that `predict` wrote are guesses, and are learned only if they are passed by name.
-    return table if columns.unknown is None or _is_label_file(path) else None
+    return table if not columns.are_answers or _is_label_file(path) else None
 
 
 def _overrules(table: Table, root: str, folders: list[str], data: Data) -> bool:

@@ -111,7 +111,9 @@ def _own_curve(evidence: Evidence, shared: np.ndarray) -> np.ndarray:
     expected, spread = np.append(shared, MARKING), np.append(OWN_SPREAD, MARKING_SPREAD)
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        own, *slopes = evidence.open_loss(values[:3], values[3]) if evidence.is_open else (*evidence.loss(values[:3]), 0)
+        own, *slopes = (
+            evidence.open_loss(values[:3], values[3]) if evidence.is_open else (*evidence.loss(values[:3]), 0)
+        )
         steps = (values - expected) / spread
         return own + steps @ steps / 2, np.hstack(slopes) + steps / spread
 

@@ -48,9 +48,7 @@ class Scored:
 
 
 def score(table: LabelTable, grid: Grid, threads: int) -> Scored:
-    drawn = _regions(table.samples[:WHITENING_IMAGES])
-    weights = np.repeat(table.weights[:WHITENING_IMAGES], grid.regions)
-    mean, matrix = scoring.whitening(drawn.reshape(-1, grid.channels), weights, scoring.REGION_SHRINKAGE)
+    mean, matrix = _region_whitening(table, grid)
     regions = np.empty((len(table.ids), grid.regions, grid.channels), np.float32)
     for rows in batches(range(len(regions)), BATCH):
         regions[rows] = scoring.whitened(_regions([table.samples[row] for row in rows]), mean, matrix)
@@ -63,7 +61,7 @@ def score(table: LabelTable, grid: Grid, threads: int) -> Scored:
     def overview_scorer(fold: int) -> tuple[np.ndarray, np.ndarray]:
         """Linear discriminants, with one covariance for all labels. Give their weights, and both scores' levels."""
         seen = table.learns_from[fold]
-        _, root = scoring.whitening(table.overviews[seen], table.weights[seen], scoring.OVERVIEW_SHRINKAGE)
+        _, root = scoring.whitening(table.overviews[seen], table.whitening_weights[seen], scoring.OVERVIEW_SHRINKAGE)
         gaps = (every.own_overviews[fold] - every.other_overviews[fold]) * every.has_both[fold, :, None]
         weights = unit_rows(gaps @ root) @ root.T
         return weights, np.column_stack([every.levels[fold], (weights * every.other_overviews[fold]).sum(axis=1)])
@@ -76,6 +74,12 @@ def score(table: LabelTable, grid: Grid, threads: int) -> Scored:
             scores[rows] = np.stack([best, table.overviews[rows] @ weights.T], axis=2) - levels
     weights, levels = overview_scorer(FOLDS)
     return Scored(mean, matrix, every.directions[FOLDS], weights, levels, scores, every.has_both[table.folds], leans)
+
+
+def _region_whitening(table: LabelTable, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.argsort(-table.whitening_weights, kind="stable")[:WHITENING_IMAGES]
+    drawn = _regions([table.samples[row] for row in rows]).reshape(-1, grid.channels)
+    return scoring.whitening(drawn, np.repeat(table.whitening_weights[rows], grid.regions), scoring.REGION_SHRINKAGE)
 
 
 def _regions(samples: Sequence[Sample]) -> np.ndarray:

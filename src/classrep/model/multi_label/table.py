@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -55,9 +55,14 @@ class LabelTable:
         grouped = np.flatnonzero(groups != NO_GROUP)
         units = _connected(len(ids), [(np.arange(len(ids)), copies), (grouped, groups[grouped])])
         weights, inverse_chances = 1 / sizes[alike.ravel()], stands_for(ids, bank.records, len(bank.names))
-        return cls(
-            ids, labels, records, samples, whole, shown, judged, copies, weights, inverse_chances, _folds(units, shown)
-        )
+        folds = _folds(units, shown, judged)
+        return cls(ids, labels, records, samples, whole, shown, judged, copies, weights, inverse_chances, folds)
+
+    @property
+    def whitening_weights(self) -> np.ndarray:
+        """All labels share the whitening. Images that came for just a few of them hardly count, to leave the rest be."""
+        breadth = self.judged.sum(axis=1) + 1e-3
+        return self.weights * (breadth / breadth.max()) ** 4
 
     @property
     def learns_from(self) -> np.ndarray:
@@ -94,23 +99,27 @@ def _connected(count: int, links: Sequence[tuple[np.ndarray, np.ndarray]]) -> np
     return np.asarray(connected_components(coo_array((np.ones(len(edges[0])), edges), (count, count)), False)[1])
 
 
-def _folds(units: np.ndarray, shown: np.ndarray) -> np.ndarray:
-    """Assign whole units to folds, so that related images never test each other, and spread each label evenly.
-
-    The rarest label goes first. Ties are broken by content, so that the labels' names change nothing.
-    """
-    has = np.zeros((units.max() + 1, shown.shape[1]), bool)
-    np.logical_or.at(has, units, shown)
-    folds, sizes = np.full(len(has), -1), np.zeros(FOLDS, int)
-    for members in [*sorted((np.flatnonzero(column).tolist() for column in has.T), key=_rarity), range(len(has))]:
-        own = np.bincount([fold for fold in folds[members] if fold >= 0], minlength=FOLDS)
-        for unit in members:
-            if folds[unit] < 0:
-                folds[unit] = fold = np.lexsort((sizes, own))[0]
-                own[fold] += 1
-                sizes[fold] += 1
+def _folds(units: np.ndarray, shown: np.ndarray, judged: np.ndarray) -> np.ndarray:
+    """Assign whole units to folds, so that related images never test each other, and spread each label evenly."""
+    folds, sizes = np.full(units.max() + 1, -1), np.zeros(FOLDS, int)
+    for rows in _in_turn(shown, judged):
+        members = np.unique(units[rows])
+        own = np.bincount(folds[members] + 1, minlength=FOLDS + 1)[1:]
+        for unit in members[folds[members] < 0]:
+            folds[unit] = fold = np.lexsort((sizes, own))[0]
+            own[fold] += 1
+            sizes[fold] += 1
     return folds[units]
 
 
-def _rarity(members: list[int]) -> tuple[int, list[int]]:
-    return len(members), members
+def _in_turn(shown: np.ndarray, judged: np.ndarray) -> Iterator[Sequence[int]]:
+    """Yield sets of rows: each label's, the rarest first, and then the rest. Ties go by content, not by name.
+
+    The labels that were judged on the most images are dealt with first, so that a later label leaves their folds be.
+    """
+    counts = judged.sum(axis=0)
+    for count in np.unique(counts)[::-1]:
+        labels = [np.flatnonzero(column).tolist() for column in shown.T[counts == count]]
+        yield from sorted(labels, key=lambda rows: (len(rows), rows))
+        yield np.flatnonzero(judged[:, counts == count].any(axis=1)).tolist()
+    yield range(len(shown))
