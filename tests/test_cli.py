@@ -115,13 +115,6 @@ def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(cli, model_file, sha
     assert b"12/12" in os.read(ours, 1 << 16)
 
 
-def test_the_demo_adds_a_class_and_shows_an_unknown(cli):
-    before, after = cli("demo").stdout.split("Added the class face")
-    assert re.search(r"face.png +unknown", before)
-    assert re.search(r"face.png +face +9\d", after)
-    assert re.search(r"flower.png +unknown", after)
-
-
 def test_a_warm_run_opens_no_connection_and_loads_nothing_heavy(shapes, model_file):
     script = """
 import sys

@@ -219,7 +219,7 @@ def test_dicom():
 
 def test_dicom_without_its_extra_names_the_format_and_the_extra(monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
-    with pytest.raises(ImageError, match=r'DICOM.*pip install "classrep\[dicom\]"'):
+    with pytest.raises(ImageError, match=r'DICOM.*`dicom` extra.*pip install "pydicom'):
         decode(bytes(128) + b"DICM")
 
 

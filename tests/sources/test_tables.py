@@ -163,5 +163,5 @@ def test_parquet_cells_are_fetched_in_any_order():
 def test_parquet_without_its_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
     make("t.parquet", text="PAR1")
-    with pytest.raises(ClassrepError, match=r'Parquet.*pip install "classrep\[parquet\]"'):
+    with pytest.raises(ClassrepError, match=r'Parquet.*`parquet` extra.* "pyarrow'):
         labelled("t.parquet")

@@ -135,7 +135,7 @@ def test_a_clip_that_cannot_be_read_gives_one_row_that_says_why(monkeypatch):
     assert "no video, or an incomplete one" in cause("list.mp4")
     assert cause("gone.mp4") == "no such file"
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
-    assert 'pip install "classrep[video]"' in cause("c.mp4")
+    assert '`video` extra. Run: pip install "av' in cause("c.mp4")
 
 
 def test_every_frame_of_real_clips_is_the_one_that_plain_decoding_gives(data):

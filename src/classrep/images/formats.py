@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 from PIL import ImageFile
 
 from classrep.errors import ImageError
+from classrep.extras import advice_for_an_image
 
 if TYPE_CHECKING:
     from tifffile import TiffFile
@@ -117,7 +118,7 @@ def open_image(data: bytes, name: str) -> ImageFile.ImageFile:
         try:
             from pillow_heif import HeifImageFile, options
         except ImportError:
-            raise ImageError("reading HEIC needs pillow-heif: pip install pillow-heif") from None
+            raise ImageError(f"reading HEIC needs pillow-heif: {advice_for_an_image('pillow-heif')}") from None
         with _one_thread(options, "DECODE_THREADS"):
             return HeifImageFile(io.BytesIO(data))
     plugin = importlib.import_module(f"PIL.{name}ImagePlugin")
