@@ -129,7 +129,7 @@ def export(folder: Path) -> dict[str, float]:
     same = [
         bool(defect[0]) == (answer.label == "defect") for answer, (defect, *_) in zip(answers, outputs, strict=True)
     ]
-    gaps = [abs(answer.defect_score - score[0]) for answer, (_, score, _) in zip(answers, outputs, strict=True)]
+    gaps = [abs(answer.defect_score - score[0]) for answer, (_, score, *_) in zip(answers, outputs, strict=True)]
     return {"same verdict": 100 * np.mean(same), "largest gap, %": 100 * max(gaps), "MB": len(graph) / 1e6}
 
 

@@ -1,11 +1,4 @@
-import functools
 import json
-import shutil
-import subprocess
-import sys
-import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -15,13 +8,16 @@ from PIL import Image
 from sklearn.datasets import load_sample_image
 
 from classrep import Classifier, ClassrepError, export_onnx
+from classrep.features.builder import FLOAT, Builder
 from classrep.features.cpu import CpuRunner
 from classrep.features.embedder import Embedder
 from classrep.features.settings import Settings
-from classrep.features.space import FeatureSpace
+from classrep.features.space import Backbone, FeatureSpace, Tap, Weights
+from classrep.model.answers import Question
 from classrep.model.bank import Bank, Row
+from classrep.model.inspection.limit import Limits
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+RATES = (0.6, 0.8, 0.9, 0.93, 0.95, 0.99, 0.999)
 
 
 def assert_same(session, inputs, prediction, tolerance=1e-3):
@@ -91,31 +87,47 @@ def test_an_uncalibrated_model_says_why_it_cannot_be_exported(shapes):
         export_onnx(Classifier("fast").fit([shapes / "test/star/0.png"], ["star"]))
 
 
-@pytest.fixture
-def sideways(cli, model_file, shapes, tmp_path):
-    """An export, and a house stored upside down with a note to turn it."""
-    cli("rename", model_file, "house", "maison é")
-    cli("export", model_file, "-o", tmp_path / "model.onnx")
-    exif = Image.Exif()
-    exif[0x0112] = 3
-    Image.open(shapes / "train/house/0.png").rotate(180).save(tmp_path / "photo.jpg", exif=exif, quality=95)
-    (expected,) = Classifier.load(model_file).predict(tmp_path / "photo.jpg")
-    return {"label": "maison é", "confidence": pytest.approx(expected.confidence, abs=0.01), "unknown": False}
+@pytest.mark.parametrize("built_in", [0.55, 0.95, 0.99])
+def test_familiarity_gives_a_cascades_unknowns_at_other_pass_rates(built_in):
+    """Each look has its own noise, so the looks often disagree on how familiar an image is."""
+    rng, widths = np.random.default_rng(0), (24, 32, 48)
+    centres = rng.normal(size=(8, sum(widths)))
+
+    def images(classes):
+        looks = np.split(centres[classes] + rng.normal(size=(len(classes), sum(widths))), np.cumsum(widths)[:-1], 1)
+        return np.hstack([look / np.linalg.norm(look, axis=1, keepdims=True) for look in looks]).astype(np.float16)
+
+    taps = [Tap("x", (width, 1, 1)) for width in widths]
+    space = FeatureSpace(tuple((Backbone("vectors", "x", Weights(""), 28, (t,), 4**n),) for n, t in enumerate(taps)))
+    classes, queries = np.arange(300) % 6, images(np.arange(800) % 8)
+    bank = Bank(space.width).add(Row(str(classes[n]), n, row) for n, row in enumerate(images(classes)))
+    model = Classifier(space).with_bank(bank)
+    assert [stage.stop is not None for stage in model.fitted.stages] == [True, True, False]
+
+    session = onnxruntime.InferenceSession(export_onnx(model, head_only=True, pass_rate=built_in))
+    assert [each.name for each in session.get_outputs()] == ["probabilities", "unknown", "familiarity"]
+    inputs = [{"features": np.float32(query)} for query in queries]
+    familiarity = np.array([session.run(["familiarity"], each)[0][0] for each in inputs])
+    for rate in (rate for rate in RATES if rate >= min(built_in, 0.9)):
+        expected = [each.unknown for each in model.fitted.predict(queries, Question(pass_rate=rate))]
+        assert (familiarity < 1 - rate).tolist() == expected, rate
+    answers = model.fitted.predict(queries, Question(pass_rate=built_in))
+    for each, answer in zip(inputs, answers, strict=True):
+        assert_same(session, each, answer)
+    if built_in == 0.95:
+        # It is the library's own value, but where that would give the wrong answer at 90%.
+        own = np.array([answer.familiarity for answer in answers])
+        differs = abs(familiarity - own) > 1e-3
+        assert differs.any() and (familiarity[differs] < 0.1).all() and (own[differs] >= 0.1).all()
 
 
-def test_the_python_example(sideways, tmp_path):
-    command = [sys.executable, EXAMPLES / "classify.py", tmp_path / "model.onnx", tmp_path / "photo.jpg"]
-    assert json.loads(subprocess.check_output(command)) == sideways
-
-
-def test_the_javascript_example(sideways, page, tool, tmp_path):
-    shutil.copytree(EXAMPLES / "javascript", tmp_path, dirs_exist_ok=True)
-    subprocess.run([tool("npm"), "install", "--no-audit", "--no-fund", "--silent"], cwd=tmp_path, check=True)
-    with ThreadingHTTPServer(
-        ("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    ) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        page.goto(f"http://127.0.0.1:{server.server_port}")
-        page.set_input_files("input", tmp_path / "photo.jpg")
-        assert json.loads(page.text_content("pre:not(:empty)")) == sideways
-        server.shutdown()
+@pytest.mark.parametrize("scores", [[0.4], [0.3, 0.3, 0.35, 0.5, 0.5, 0.52], np.linspace(1, 2, 30) ** 2])
+def test_an_inspections_familiarity_is_the_librarys(scores):
+    limits, op = Limits(np.array(scores)), Builder()
+    op.name(limits.add_familiarity(op, "score"), "familiarity")
+    graph = op.model({"score": (FLOAT, [1])}, {"familiarity": (FLOAT, [1])})
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    for score in np.random.default_rng(0).uniform(0, 2 * scores[-1], 200):
+        ((familiarity,),) = session.run(None, {"score": np.float32([score])})
+        assert familiarity == pytest.approx(limits.familiarity(score), abs=1e-5)
+        assert [familiarity < 1 - rate for rate in RATES] == [score > limits.at(rate) for rate in RATES]

@@ -81,7 +81,7 @@ def test_a_saved_model_gives_the_same_answers_before_and_after_saving_again(vers
 
     session = onnxruntime.InferenceSession(export_onnx(again, head_only=True))
     for features, expected in zip(pooled(reference(version, f"{name} features"), model.space.taps), found, strict=True):
-        probabilities, unknown = session.run(None, {"features": features})
+        probabilities, unknown, _ = session.run(None, {"features": features})
         assert (probabilities.max(), unknown[0]) == (pytest.approx(expected.confidence, abs=1e-4), expected.unknown)
 
 

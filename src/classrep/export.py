@@ -20,6 +20,8 @@ from classrep.model.familiarity import DEFAULT_PASS_RATE, check_pass_rate
 
 PRECISIONS = ("int8", "fp32")
 IMAGE_SHAPE = ("height", "width", 3)
+# A caller may shrink a larger photo to this, since the graph shrinks it much further.
+ENOUGH_PIXELS = 4_000_000
 
 
 def export_onnx(
@@ -48,6 +50,8 @@ def export_onnx(
         "feature_space": model.space.digest,
         "pass_rate": str(pass_rate),
     }
+    if not head_only and not (space.tiling and space.tiling.smallest_defect):
+        metadata["enough_pixels"] = str(max(ENOUGH_PIXELS, (2 * max(space.sizes)) ** 2))
     onnx.helper.set_model_props(graph, metadata)
     return bytes(graph.SerializeToString())
 

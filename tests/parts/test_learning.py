@@ -90,7 +90,7 @@ def test_a_learned_model_is_extended_and_exported(learned, parts, four_classes, 
     model = Classifier.load(tmp_path / "m.crl")
     assert model.evaluate(shapes / "test").top1 == model.evaluate(shapes / "later").top1 == 1
     pixels = np.asarray(Image.open(shapes / "later/face/0.png").resize((64, 64)))
-    probabilities, _ = onnxruntime.InferenceSession(export_onnx(model)).run(None, {"image": pixels})
+    probabilities, *_ = onnxruntime.InferenceSession(export_onnx(model)).run(None, {"image": pixels})
     assert probabilities[0] == pytest.approx(model.predict(pixels)[0].confidence, abs=1e-3)
 
 

@@ -52,7 +52,7 @@ def test_features_and_the_head_give_the_same_answers(client, model, shapes, tmp_
     image = shapes / "test/house/0.png"
     (row,) = client.post("/v1/features", files=files(image)).json()
     head = onnxruntime.InferenceSession(client.get("/v1/model.onnx", params={"head_only": True}).content)
-    probabilities, _ = head.run(None, {"features": np.float32(row["features"])})
+    probabilities, *_ = head.run(None, {"features": np.float32(row["features"])})
     assert probabilities[0] == pytest.approx(model.predict(image)[0].confidence, abs=1e-4)
     (tmp_path / "copy.crl").write_bytes(client.get("/v1/model").content)
     assert Classifier.load(tmp_path / "copy.crl").classes == model.classes

@@ -88,6 +88,17 @@ class Builder:
         """Resize (1, C, H, W) planes to a shape, as Pillow's bicubic filter does."""
         return self("Resize", planes, "", "", shape, mode="cubic", cubic_coeff_a=-0.5, antialias=1, exclude_outside=1)
 
+    def interpolated(self, value: str, xs: np.ndarray, ys: np.ndarray, *, left: float, right: float) -> str:
+        """Do as `np.interp` does, for a vector of one value."""
+        xs, ys = xs.astype(np.float32), ys.astype(np.float32)
+        slopes = np.divide(np.diff(ys), np.diff(xs), out=np.zeros(len(xs) - 1), where=np.diff(xs) > 0)
+        # Each piece of the line has a starting x, a starting y and a slope. The first and the last are level.
+        pieces = np.array([[0, *xs], [left, *ys], [0, *slopes, 0]])
+        piece = self("ReduceSum", self.cast(self("LessOrEqual", xs, value), np.int64))
+        x, y, slope = (self("Gather", row, piece) for row in pieces)
+        inside = self("Add", y, self("Mul", slope, self("Sub", value, x)))
+        return self("Where", self("Greater", value, xs[-1]), float(right), inside)
+
     def highest_by(self, row: str, keys: np.ndarray, count: int) -> str:
         """Give, for each key under `count`, the highest of a (1, n) row's values with that key."""
         lowest = np.full((1, count), np.finfo(np.float32).min)

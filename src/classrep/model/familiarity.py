@@ -98,6 +98,9 @@ class Familiarity:
         """Give the familiarity: 0.03 means that only 3% of the classes' own images are as unusual as this."""
         return np.interp(typicality, self.cuts, self.shares, left=0.0, right=1.0)
 
+    def add_of(self, op: Builder, typicality: str) -> str:
+        return op.interpolated(typicality, self.cuts, self.shares, left=0.0, right=1.0)
+
     def cut(self, share: float) -> float:
         """Give the typicality under which that share of the classes' own images falls."""
         if share <= 0:

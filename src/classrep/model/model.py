@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 # In a ranking, an image of this familiarity is as likely to be a stranger as not.
 DOUBTFUL_FAMILIARITY = 0.02
+# An export looks closely enough to serve every pass rate from this one up. A lower one would slow every export.
+LOWEST_EXPORTED_RATE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,25 +103,48 @@ class Model(BaseModel):
                     rows, matches = rows[~stops], matches[:, ~stops]
 
     def add_outputs(self, op: Builder, looks: GraphLooks, pass_rate: float) -> dict[str, Output]:
+        """`familiarity < 1 - rate` is `unknown` at any rate from `LOWEST_EXPORTED_RATE`, or a lower `pass_rate`, up.
+
+        The rate also decides where an image stops. So the graph takes every look that the lowest rate would, and where
+        the looks disagree, it gives the share from which `answer` calls the image unknown.
+        """
+        lowest_rate = min(pass_rate, LOWEST_EXPORTED_RATE)
+
         def from_stage(place: int, earlier: list[tuple[str, str]]) -> Sequence[str]:
             stage = self.stages[place]
             assert stage.calibration is not None
-            features, familiarity = looks.take(stage.look), stage.calibration.familiarity
+            features, standard = looks.take(stage.look), stage.calibration.familiarity
             matches = earlier + [head.add_match(op, features) for head in stage.heads]
             scores, likeness = stage.add_total(op, matches)
             probabilities = op("Reshape", op("Softmax", op("Mul", scores, stage.calibration.softmax.sharpness)), [-1])
-            typicality = op("ReduceMax", familiarity.add_typicality(op, scores, likeness), [1], keepdims=0)
+            typicality = op("ReduceMax", standard.add_typicality(op, scores, likeness), [1], keepdims=0)
+            confidence, familiarity = op("ReduceMax", probabilities), standard.add_of(op, typicality)
             if stage is self.stages[-1]:
-                return probabilities, op("Less", typicality, familiarity.cut(1 - pass_rate))
+                return probabilities, op("Less", typicality, standard.cut(1 - pass_rate)), familiarity
             if stage.stop is None:
                 return from_stage(place + 1, matches)
-            stops = stage.add_stops(op, op("ReduceMax", probabilities), typicality, pass_rate)
-            return op.choose(stops, [probabilities, op("Not", stops)], lambda: from_stage(place + 1, matches))
 
-        probabilities, unknown = from_stage(0, [])
+            def look_further() -> Sequence[str]:
+                later_probabilities, later_unknown, later_familiarity = from_stage(place + 1, matches)
+                stops = stage.add_stops(op, confidence, typicality, pass_rate)
+                unknown_from = op(
+                    "Max", later_familiarity, stage.add_safe_share(op, confidence, typicality, familiarity)
+                )
+                both_pass = op("GreaterOrEqual", op("Min", unknown_from, familiarity), 1 - lowest_rate)
+                return (
+                    op("Where", stops, probabilities, later_probabilities),
+                    op("And", op("Not", stops), later_unknown),
+                    op("Where", op("And", stops, both_pass), familiarity, unknown_from),
+                )
+
+            always_stops = stage.add_stops(op, confidence, typicality, lowest_rate)
+            return op.choose(always_stops, [probabilities, op("Not", always_stops), familiarity], look_further)
+
+        probabilities, unknown, familiarity = from_stage(0, [])
         return {
             "probabilities": Output(probabilities, np.float32, [len(self.labels)]),
             "unknown": Output(unknown, bool, [1]),
+            "familiarity": Output(familiarity, np.float32, [1]),
         }
 
     def summary(self) -> dict[str, Any]:

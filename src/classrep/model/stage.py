@@ -69,6 +69,11 @@ class Stage:
         is_sure = op("GreaterOrEqual", confidence, self.stop.confidence)
         return op("And", is_sure, op("GreaterOrEqual", typicality, self._least_typicality(pass_rate)))
 
+    def add_safe_share(self, op: Builder, confidence: str, typicality: str, familiarity: str) -> str:
+        """Give the highest `1 - pass_rate` at which the image stops here, and so passes; 0 if it never stops."""
+        ever_stops = op.cast(self.add_stops(op, confidence, typicality, pass_rate=1.0))
+        return op("Mul", ever_stops, op("Div", familiarity, UNKNOWN_MARGIN))
+
     def _least_typicality(self, pass_rate: float) -> float:
         assert self.stop is not None and self.calibration is not None
         return self.calibration.familiarity.cut(self.stop.least_familiarity(pass_rate))

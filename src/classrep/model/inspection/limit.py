@@ -5,8 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from classrep.features.builder import Builder
 
 # Past the highest held-out score, the rest are taken to thin out as this top share of them do, or these few.
 TAIL_SHARE, MIN_TAIL = 0.25, 3
@@ -38,6 +42,11 @@ class Limits:
         if score <= self.scores[-1]:
             return 1 - float(np.interp(score, self.scores, self._ranks, left=0))
         return (1 - self.promised_rate) * math.exp((self.scores[-1] - score) / self._spread)
+
+    def add_familiarity(self, op: Builder, score: str) -> str:
+        within = op.interpolated(score, self.scores, 1 - self._ranks, left=1.0, right=1 - self.promised_rate)
+        excess = op("Max", op("Sub", score, self.scores[-1]), 0.0)
+        return op("Mul", within, op("Exp", op("Div", excess, -self._spread)))
 
     @cached_property
     def _ranks(self) -> np.ndarray:

@@ -95,6 +95,7 @@ class InspectionModel(BaseModel):
             "defect": Output(op("Greater", score, self.limits.at(pass_rate) / self.unit), bool, [1]),
             "defect_score": Output(score, np.float32, [1]),
             "defect_map": Output(values, np.float32, ["rows", "columns"]),
+            "familiarity": Output(self.limits.add_familiarity(op, op("Mul", score, self.unit)), np.float32, [1]),
         }
 
     def heats(self, result: Embedded, prediction: Prediction) -> list[Heat]:
