@@ -8,11 +8,10 @@ RUN pip install --no-cache-dir "/source[serve]" \
     && install -d -o classrep /models /weights
 
 USER 1000
-# With its cache in /tmp and readable weights, it also runs as whoever owns a mounted folder.
-ENV HF_HOME=/weights CLASSREP_CACHE_DIR=/tmp/classrep
+# The weights are outside the home folder, so that it also runs as whoever owns a mounted folder.
+ENV HF_HOME=/weights
 # Fetch the weights that every task uses by default, so that the container starts with no network.
 RUN ["python", "-c", "import classrep, numpy; classrep.embed(numpy.zeros((32, 32, 3), 'uint8'))"]
-RUN chmod -R a+rX /weights && rm -rf /tmp/classrep
 
 VOLUME /models
 WORKDIR /models

@@ -10,7 +10,6 @@ import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import onnxruntime
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
@@ -106,15 +105,6 @@ def test_the_python_example(cases, folder, task):
     assert answers == list(cases[task].values())
 
 
-def test_only_a_search_for_small_defects_needs_every_pixel(cases, folder):
-    def metadata(graph):
-        return onnxruntime.InferenceSession(graph).get_modelmeta().custom_metadata_map
-
-    parts = [draw_part(random.Random(seed))[0].resize((56, 56)) for seed in range(5)]
-    assert "enough_pixels" not in metadata(export_onnx(Classifier(task="inspect", smallest_defect=14).fit(parts)))
-    assert metadata(folder / "inspect.onnx")["enough_pixels"] == "4000000"
-
-
 @pytest.fixture
 def address(folder, tool):
     shutil.copytree(EXAMPLES / "javascript", folder, dirs_exist_ok=True)
@@ -135,11 +125,11 @@ def test_the_javascript_example(cases, folder, address, page):
         return shows(f"answer for {photo}")
 
     page.add_init_script(SPY)
+    page.route("**/model.onnx", lambda route: route.continue_())  # Routing turns the browser's cache off.
     page.goto(address)
     assert shows("Can't load model.onnx: the server answered 404") is None
     for task in ("inspect", "multi-label", "classify"):
         shutil.copy(folder / f"{task}.onnx", folder / "model.onnx")
-        page.route("**/model.onnx", lambda route: route.continue_())  # Routing turns the browser's cache off.
         page.reload()
         assert {photo: answer(photo) for photo in cases[task]} == cases[task]
     house = cases["classify"]["house.jpg"]
@@ -161,3 +151,12 @@ def test_the_javascript_example(cases, folder, address, page):
 
     page.set_input_files("input", [])
     assert shows("Choose a photo") is None
+
+    # A search for small defects gets every pixel.
+    parts = [draw_part(random.Random(seed))[0] for seed in range(5)]
+    searcher = Classifier(task="inspect", size=56, smallest_defect=350).fit(parts)
+    (folder / "model.onnx").write_bytes(export_onnx(searcher))
+    page.reload()
+    score = searcher.predict(folder / "huge.jpg")[0].defect_score
+    assert answer("huge.jpg")["defect_score"] == pytest.approx(score, rel=0.05)
+    assert page.evaluate("pixels") == 48e6

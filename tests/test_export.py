@@ -1,4 +1,5 @@
 import json
+import random
 
 import numpy as np
 import onnx
@@ -16,6 +17,7 @@ from classrep.features.space import Backbone, FeatureSpace, Tap, Weights
 from classrep.model.answers import Question
 from classrep.model.bank import Bank, Row
 from classrep.model.inspection.limit import Limits
+from classrep.tour import draw_part
 
 RATES = (0.6, 0.8, 0.9, 0.93, 0.95, 0.99, 0.999)
 
@@ -54,6 +56,17 @@ def test_the_cascade_is_exported_whole_and_as_a_head(shapes):
     for path, features, prediction in zip(paths, model.embed(paths).features, expected, strict=True):
         assert_same(head, {"features": features}, prediction)
         assert_same(whole, {"image": np.asarray(Image.open(path))}, prediction, 0.05)
+
+
+def test_an_inspections_export_gives_the_librarys_familiarity():
+    rng = random.Random(0)
+    *good, fine = (draw_part(rng)[0].resize((84, 84)) for _ in range(7))
+    model = Classifier(task="inspect", size=84).fit(good)
+    session = onnxruntime.InferenceSession(export_onnx(model))
+    assert [each.name for each in session.get_outputs()] == ["defect", "defect_score", "defect_map", "familiarity"]
+    for image in (fine, draw_part(rng, "scratch")[0].resize((84, 84))):
+        (familiarity,) = session.run(["familiarity"], {"image": np.asarray(image)})
+        assert familiarity[0] == pytest.approx(model.predict(image)[0].familiarity, abs=0.05)
 
 
 def test_a_head_for_ready_made_vectors_takes_them_at_any_length():
