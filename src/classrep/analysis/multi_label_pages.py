@@ -51,14 +51,15 @@ def _evaluation_opening(result: LabelEvaluation) -> Opening:
 
 
 def audit_page(audit: LabelAudit, title: str) -> str:
-    missing, wrong, leaks = (found[:MAX_SUGGESTIONS] for found in (audit.missing, audit.wrong, audit.leaks or []))
+    findings = audit.missing[:MAX_SUGGESTIONS] + audit.wrong[:MAX_SUGGESTIONS]
+    leaks = (audit.leaks or [])[:MAX_SUGGESTIONS]
     table, rows = _table(audit) if all(map(is_in_a_file, audit.items)) else (None, {})
     how_to_review = (
         "Accept or reject each suggestion below, then save the corrected table. Your own files are never changed."
         if table
         else "Look through the pictures below, and correct the data that they came from."
     )
-    shown = [each.item for each in missing + wrong] + [item for leak in leaks for item in (leak.item, leak.copies[0])]
+    shown = [each.item for each in findings] + [item for leak in leaks for item in (leak.item, leak.copies[0])]
     return render(
         "multi_label_audit.html",
         script="review.js" if table else None,

@@ -52,7 +52,7 @@ def audit(
         require_files(items)
     for output in (manifest, html):
         spare_inputs(output, [data, against, layout.image_folder, *(backbone or ())], items + (tests or []))
-    with run.over(items) as settings:
+    with run.over(items + (tests or [])) as settings:
         result = auditor.audit(
             items,
             against=tests,

@@ -49,7 +49,8 @@ def items_in(table: Table, data: Data, *, need_labels: bool) -> Iterator[Item]:
             elif column is not None:
                 found += 1
                 judged = columns.judged or (None if columns.label is None else column.judged(cells[columns.label]))
-                yield from (replace(item, label=label, judged=judged) for label in labels or [None])
+                yield replace(item, judged=judged)
+                yield from (replace(item, label=label, judged=judged) for label in labels[1:])
             elif labels or not need_labels:
                 found += 1
                 yield item

@@ -111,11 +111,12 @@ def _own_curve(evidence: Evidence, shared: np.ndarray) -> np.ndarray:
     expected, spread = np.append(shared, MARKING), np.append(OWN_SPREAD, MARKING_SPREAD)
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        own, *slopes = (
-            evidence.open_loss(values[:3], values[3]) if evidence.is_open else (*evidence.loss(values[:3]), 0)
-        )
+        if evidence.is_open:
+            own, slope, marking_slope = evidence.open_loss(values[:3], values[3])
+        else:
+            (own, slope), marking_slope = evidence.loss(values[:3]), 0.0
         steps = (values - expected) / spread
-        return own + steps @ steps / 2, np.hstack(slopes) + steps / spread
+        return own + steps @ steps / 2, np.append(slope, marking_slope) + steps / spread
 
     bounds = [(0, None), (0, None), (None, None), (None, None)]
     return np.asarray(minimize(loss, expected, jac=True, method="L-BFGS-B", bounds=bounds).x[:3])

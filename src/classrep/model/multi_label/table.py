@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 # Near-copies are looked for among this many images of each label.
 MAX_COMPARED = 1024
+# At least this many images, or else half of them, count fully in the whitening.
+ENOUGH_TO_WHITEN = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +62,10 @@ class LabelTable:
 
     @property
     def whitening_weights(self) -> np.ndarray:
-        """All labels share the whitening. Images that came for just a few of them hardly count, to leave the rest be."""
+        """All labels share the whitening. To leave them be, images that came for just a few hardly count in it."""
         breadth = self.judged.sum(axis=1) + 1e-3
-        return self.weights * (breadth / breadth.max()) ** 4
+        full = np.sort(breadth)[::-1][min(ENOUGH_TO_WHITEN, len(breadth) // 2)]
+        return self.weights * np.minimum(breadth / full, 1) ** 4
 
     @property
     def learns_from(self) -> np.ndarray:
