@@ -1,5 +1,6 @@
 import io
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -114,3 +115,11 @@ def test_the_file_keeps_everything(tmp_path):
     assert opened.bank.is_same(bank)
     assert opened.model().summary() == bank.derive(SPACE, "", 1).summary()
     assert stored(opened.bank) == stored(bank)
+
+
+def test_a_released_file_opens_with_the_same_answers():
+    contents = read_model(Path(__file__).parents[1] / "fixtures/v2/multi-label.crl").contents
+    assert (contents.counts, contents.images) == ({"cat": 12, "dog": 2}, 21)
+    assert sum(bool(record.settled) for record in contents.bank.records.values()) == 1
+    chances = contents.model().probabilities(3 * np.cos(np.arange(SPACE.width))[None])[0]
+    assert chances == pytest.approx([0.39207, 0.01655], abs=1e-4)
