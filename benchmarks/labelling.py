@@ -67,7 +67,7 @@ def first(scratch: Path, data: Path) -> None:
         with served("label", folder, "-o", scratch / f"{kind}.crl", "--no-cache") as client:
             while not (groups := client.post("/v1/pile/groups", json={"count": 4}).json()):
                 time.sleep(0.4)
-            for image in groups[0]:
+            for image in groups[0]["ids"]:
                 client.get(f"/v1/pile/images/{image}").raise_for_status()
             read = client.get("/v1/pile").json()["counts"]["all"]
             print(f"{len(sources):,} {kind} photos: first group in {time.perf_counter() - start:.1f} s, of {read} read")
@@ -173,15 +173,23 @@ def session(scratch: Path, folder: Path, seed: int) -> Iterator[dict[str, float]
     def outcome(questions: int) -> Iterator[dict[str, float]]:
         state = answered(desk)
         if (estimate := offers.estimate_of(state, desk.notebook.checks)) is not None:
-            yield {"questions": questions, "true": right(state), "alone": offers.estimate_of(state, []).right} | vars(
-                estimate
-            )
+            yield {
+                "questions": questions,
+                "true": right(state),
+                "apart": np.mean(offers.mask_of(state, "unknown") | offers.mask_of(state, "unsure")),
+                "labelled": state.is_labelled.mean(),
+                "alone": offers.estimate_of(state, []).right,
+            } | vars(estimate)
 
     shown = ticked = 0
     while len(desk.state.model.classes) < max(2, len(classes) // 2):
         for group in offers.groups(answered(desk), min(max(len(classes) // 4, 1), 12)):
-            label(own := [row for row in group.tolist() if truth[row] == truth[group[0]]])
-            shown, ticked = shown + len(group), ticked + len(own)
+            rows, fringe = (
+                [row for row in each.tolist() if truth[row] == truth[group.rows[0]]]
+                for each in (group.rows, group.fringe)
+            )
+            label(rows + fringe)
+            shown, ticked = shown + len(group.rows), ticked + len(rows)
     quick = right(desk.current())
     print(
         f"  groups {ticked / shown:.0%} pure; quick answers {quick:.1%} right, the model's {right(answered(desk)):.1%}"

@@ -56,13 +56,13 @@ def truth_of(name):
 
 
 def accept_group(page):
-    """Name the first group by its first image, and untick its strays. Give the name and the number accepted."""
+    """Name the first group by its first image, and tick only that kind. Give the name and the number accepted."""
     group = page.locator(".group").first
     expect(group.locator(".tile[title]").first).to_be_visible()
     tiles, shown = group.locator(".tile:not(.gone)").all(), group.element_handle()
     kinds = [truth_of(tile.get_attribute("title")) for tile in tiles]
     for tile, kind in zip(tiles, kinds, strict=True):
-        if kind != kinds[0]:
+        if (kind == kinds[0]) != tile.is_checked():
             tile.click()
     group.locator("input").fill(kinds[0])
     group.locator("input").press("Enter")

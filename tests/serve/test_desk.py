@@ -206,9 +206,9 @@ def test_groups_and_questions_leave_out_what_is_dealt_with(open_desk):
     state, passed = answered(desk), IDS[20:30]
     groups = offers.groups(state, 4, passed)
     questions = offers.questions(state, 9, passed, np.random.default_rng(0))
-    assert set(TRUTH[groups[0]]) == {4}
+    assert set(TRUTH[groups[0].rows]) == {4}
     assert [is_check for _, is_check in questions] == [False, False, True] * 3
-    for rows in (np.concatenate(groups).tolist(), [row for row, _ in questions]):
+    for rows in ([row for each in groups for row in (*each.rows, *each.fringe)], [row for row, _ in questions]):
         assert len(set(rows) - set(state.labels) - set(range(20, 30))) == len(rows)
 
 

@@ -20,7 +20,7 @@ from classrep.model.bank import Bank
 
 Kind = Literal["all", "labelled", "unlabelled", "sure", "unsure", "unknown"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-GROUP_SIZE, CANDIDATES = 24, 4
+GROUP_SIZE, SMALL_GROUP, FRINGE, CANDIDATES = 24, 3, 8, 4
 # More groups are made than are shown, since a few would each lie between several kinds.
 GROUPS_AT_ONCE = 16
 # Groups wait until this many images have been read, if there are so many.
@@ -39,6 +39,17 @@ class ClassCounts:
     examples: int
     labelled: int
     guessed: int
+
+
+@dataclass(frozen=True)
+class Group:
+    """The `fringe` are the next likest rows, which the user may tick.
+
+    A class that knows only a close group takes its other images for unknown, so those are worth the most.
+    """
+
+    rows: np.ndarray
+    fringe: np.ndarray
 
 
 def mask_of(state: State, kind: Kind) -> np.ndarray:
@@ -89,7 +100,7 @@ def listing(
     return order[mask[order]]
 
 
-def groups(state: State, count: int, passed: Collection[int] = ()) -> list[np.ndarray]:
+def groups(state: State, count: int, passed: Collection[int] = ()) -> list[Group]:
     """Give groups of like unlabelled images, the most useful first. `passed` are ids that are shown or skipped."""
     is_early = len(state.pile) < FIRST_IMAGES and state.waiting != 0
     # With last week's model, new kinds can come first only once it has answered.
@@ -98,7 +109,17 @@ def groups(state: State, count: int, passed: Collection[int] = ()) -> list[np.nd
         return []
     done = _dealt_with(state, passed)
     picks = _chosen(state, max(count, GROUPS_AT_ONCE), done)
-    return groups_around(state.pile.map, picks, size=GROUP_SIZE, labelled=done)[:count]
+    cores = groups_around(state.pile.map, picks, size=GROUP_SIZE - FRINGE, labelled=done)
+    # Lone images are for Review.
+    cores = sorted(cores, key=lambda rows: len(rows) < SMALL_GROUP)[:count]
+    is_free, found = np.ones(len(state.pile), bool), []
+    is_free[np.concatenate([done, *cores])] = False
+    for rows in cores:
+        order = likest(state.pile.map, state.pile.map.vectors[rows].mean(axis=0))
+        fringe = order[is_free[order]][: FRINGE * (len(rows) >= SMALL_GROUP)]
+        is_free[fringe] = False
+        found.append(Group(rows, fringe))
+    return found
 
 
 def questions(state: State, count: int, passed: Collection[int], rng: np.random.Generator) -> list[tuple[int, bool]]:

@@ -116,7 +116,8 @@ def _add_views(router: APIRouter, served: Served, at_desk: Any) -> None:
     @router.post("/groups")
     def groups(asked: Offer, desk: Desk = at_desk) -> Response:
         state = desk.current()
-        return JSONResponse([_ids(state, rows) for rows in offers.groups(state, asked.count, _numbers(asked.passed))])
+        found = offers.groups(state, asked.count, _numbers(asked.passed))
+        return JSONResponse([{"ids": _ids(state, each.rows), "fringe": _ids(state, each.fringe)} for each in found])
 
     @router.post("/questions")
     def questions(asked: Offer, desk: Desk = at_desk) -> Response:

@@ -8,7 +8,7 @@ import { classes, hasClass, label, on, state, takesSets } from "./state.js";
 import { tile } from "./tiles.js";
 import { view } from "./viewer.js";
 
-const SHOWN = 4, MOSTLY_SURE = 0.75;
+const SHOWN = 4, MOSTLY_SURE = 0.75, CLOSE = 0.9;
 const names = document.body.appendChild(element("datalist", { id: "class-names" }));
 const accepted = new Map(); // Cards by step, for undo.
 let skipped = [], isFetching = false, askedAt = null;
@@ -16,29 +16,33 @@ let skipped = [], isFetching = false, askedAt = null;
 const cards = () => [...byId("groups").children];
 const isShown = () => !byId("groups-view").hidden;
 
-function groupCard(ids) {
+// The fringe are the next likest images, which start unticked.
+function groupCard({ ids: core, fringe }) {
+  const ids = [...core, ...fringe];
   const heading = element("h2"), hint = element("span", { className: "chips" });
   const name = element("input", { placeholder: takesSets() ? "All their labels, with commas between" : "What are these?", ariaLabel: "The group's class", maxLength: 200, dir: "auto", autocomplete: "off" });
   name.setAttribute("list", names.id);
   const accept = element("button", { className: "primary" });
-  const tiles = ids.map((id) => Object.assign(tile(id, { onZoom: () => view(ids, id), onDetails: () => queueMicrotask(update) }), { role: "checkbox", ariaChecked: "true" }));
+  const tiles = ids.map((id) => Object.assign(tile(id, { onZoom: () => view(ids, id), onDetails: () => queueMicrotask(update) }), { role: "checkbox", ariaChecked: core.includes(id) }));
   // An image that has been labelled elsewhere since is no longer part of the group.
   const open = () => tiles.filter((each) => !each.details?.labels);
   const ticked = () => open().filter((each) => each.ariaChecked === "true");
+  const more = element("p", { className: "facts" }, "Tick any of these that belong too. They teach the model most.");
   let typed = [];
 
   function update() {
-    if (card.isConnected && !card.isBusy && !open().length) return close();
+    if (card.isConnected && !card.isBusy && !open().some((each) => core.includes(each.dataset.id))) return close();
     for (const each of tiles) each.classList.toggle("gone", Boolean(each.details?.labels));
     typed = (takesSets() && !hasClass(name.value) ? name.value.split(",") : [name.value]).map(choiceOf).filter((each) => each.name);
-    heading.textContent = counted(open().length, "image");
+    heading.textContent = counted(open().filter((each) => core.includes(each.dataset.id)).length, "image");
+    more.hidden = !open().some((each) => fringe.includes(each.dataset.id));
     accept.textContent = `Accept ${number(ticked().length)}${typed.some((each) => each.isNew) ? " as a new class" : ""}`;
     accept.disabled = !typed.length || !ticked().length;
     const guess = commonGuess(ticked());
-    redraw(hint, guess, () => {
-      if (guess.isUnknown) return [element("span", { className: "tag unknown" }, "Perhaps a new kind")];
-      return [guess.name && !takesSets() && button(["Accept as ", named(guess.name), keyCap(guess.name)], () => card.accept([guess]))];
-    });
+    redraw(hint, guess, () => [
+      guess.isUnknown && element("span", { className: "tag unknown" }, "Perhaps a new kind"),
+      guess.name && !takesSets() && button(["Accept as ", named(guess.name), keyCap(guess.name)], () => card.accept([{ name: guess.name }])),
+    ]);
   }
 
   function close() {
@@ -51,12 +55,12 @@ function groupCard(ids) {
   }
 
   const tickAll = (isTicked) => (tiles.forEach((each) => (each.ariaChecked = isTicked)), update());
-  const skip = () => ((skipped = [...skipped, ...ids]), close());
+  const skip = () => ((skipped = [...skipped, ...core]), close());
   const card = element(
     "form",
     { className: "card group" },
     element("div", { className: "row" }, heading, hint, button("All", () => tickAll(true), { className: "quiet" }), button("None", () => tickAll(false), { className: "quiet" })),
-    element("div", { className: "tiles" }, ...tiles),
+    element("div", { className: "tiles" }, ...tiles.slice(0, core.length), more, ...tiles.slice(core.length)),
     element("div", { className: "row naming" }, name, accept, button("Skip", skip)),
   );
   tiles.forEach((each, place) => {
@@ -93,11 +97,13 @@ function groupCard(ids) {
   return Object.assign(card, { ids, update, forget: () => tiles.forEach((each) => (each.details = null)) });
 }
 
-// Gives what the model says of most of a group: a class that it is sure of, or that they are unknown.
+// Gives what the model says of most of a group: whether they are unknown, and the class that they are closest to.
+// With only a class or two, everything is closest to one of them, so an unknown group is offered none.
 function commonGuess(tiles) {
-  const guesses = tiles.map(({ details }) => (details?.verdict === "unknown" ? true : details?.verdict === "sure" && details.guess.length === 1 && details.guess[0]));
-  const [most] = [...Map.groupBy(guesses, (each) => each)].find(([, own]) => own.length > tiles.length / 2) ?? [];
-  return most === true ? { isUnknown: true } : hasClass(most) ? { name: most } : {};
+  const commonest = (pick) => [...Map.groupBy(tiles, ({ details }) => details && pick(details))].find(([, own]) => own.length > tiles.length / 2)?.[0];
+  const isUnknown = commonest(({ verdict }) => verdict === "unknown");
+  const name = commonest(({ guess, confidence }) => confidence >= CLOSE && guess?.[0]);
+  return { isUnknown, name: hasClass(name) && (!isUnknown || classes().length > 2) && name };
 }
 
 // Groups on the page stay as they are, since the user may be at work on any of them.

@@ -74,7 +74,7 @@ export function tag({ labels, guess, verdict, confidence, is_quick }) {
   const listed = (names) => named(names.join(", ") || "none");
   if (labels) return element("span", { className: "tag own", title: "Your label" }, "✓ ", listed(labels), guess.length > 0 && element("i", {}, `+ ${guess.join(", ")}?`));
   if (!guess) return "";
-  if (verdict === "unknown") return element("span", { className: "tag unknown", title: "Like none of the classes" }, "unknown");
+  if (verdict === "unknown") return element("span", { className: "tag unknown", title: `Like none of the classes. The closest is ${guess[0]}.` }, "unknown");
   const title = is_quick ? "A quick guess. The model's own answer follows." : "The model's guess";
   return element("span", { className: `tag ${verdict}`, title }, listed(guess), element("small", {}, confidence === null ? "?" : percent(confidence)));
 }
