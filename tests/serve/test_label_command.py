@@ -1,11 +1,13 @@
 """`classrep label` as a process: kills, restarts, and what its routes can reach."""
 
+import csv
 import io
 import random
 import threading
 import time
 
 import httpx
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -74,6 +76,27 @@ def test_images_are_reached_only_by_id_and_only_under_the_folder(service, model_
         star.symlink_to(shapes / "later/face/0.png")
         assert client.get(route, params={"large": True}).status_code == 404
         assert [client.get(f"/v1/pile/images/{each}").status_code for each in ("0" * 16, "inside.png")] == [404, 422]
+
+
+def test_frames_and_deep_images_are_labelled_as_the_library_reads_them(service, shapes, tmp_path):
+    av = pytest.importorskip("av")
+    (card := tmp_path / "card").mkdir()
+    with av.open(card / "clip.mp4", "w") as clip:
+        stream = clip.add_stream("mpeg4", rate=1, width=320, height=320)
+        for path in shapes.glob("test/*/0.png"):
+            clip.mux(stream.encode(av.VideoFrame.from_image(Image.open(path))))
+        clip.mux(stream.encode())
+    grey = np.asarray(Image.open(shapes / "later/face/0.png").convert("L"), np.uint16)
+    Image.fromarray(grey * 16).save(card / "deep.png")
+    with httpx.Client(base_url=service(path := tmp_path / "new.crl", card), trust_env=False, timeout=60) as client:
+        for name, each in read_pile(client).items():
+            label(client, each["id"], name)
+            assert client.get(f"/v1/pile/images/{each['id']}").status_code == 200
+        rows = list(csv.DictReader(io.StringIO(client.get("/v1/pile/answers.csv").text)))
+    assert [(row["path"], row["time"][:1]) for row in rows] == [*(("clip.mp4", n) for n in "012"), ("deep.png", "")]
+    model = Classifier.load(path)
+    assert model.space.reading.white_level == 4095
+    assert model.bank.classes["deep.png"].sample == pytest.approx(model.embed(card / "deep.png").features, abs=2e-3)
 
 
 def test_a_read_only_service_shows_no_earlier_upload(service, model_file, shapes):

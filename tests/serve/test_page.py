@@ -150,6 +150,8 @@ def test_uploads_make_a_pile_that_ends_in_a_zip_and_can_be_deleted(service, page
     told(page, "Deleted")
     assert not list(tmp_path.glob("new.crl.work/**/*.png"))
     expect_saved(tmp_path / "new.crl", {name: count})
+    open_view(page, "Groups")
+    expect(button(page, "Choose images")).to_be_visible()
 
 
 def test_the_camera_gives_live_answers_and_examples(service, page, model_file):

@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -49,6 +49,7 @@ class State:
     waiting: int | None = None
     skipped: tuple[Skipped, ...] = ()
     version: int = 0
+    started: float = field(default_factory=time.monotonic)
 
     @cached_property
     def holdings(self) -> Holdings:

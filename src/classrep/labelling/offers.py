@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -23,8 +24,8 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 GROUP_SIZE, SMALL_GROUP, FRINGE, CANDIDATES = 24, 3, 8, 4
 # More groups are made than are shown, since a few would each lie between several kinds.
 GROUPS_AT_ONCE = 16
-# Groups wait until this many images have been read, if there are so many.
-FIRST_IMAGES = 150
+# Groups wait until this many images have been read. If that takes longer than this, as with raw files, the fewest do.
+FIRST_IMAGES, FIRST_SECONDS, FEWEST_IMAGES = 150, 4, 16
 # This many of its examples stand for a model when it is compared with a pile.
 KNOWN_SAMPLES = 3000
 # One question in this many is a spot check.
@@ -102,7 +103,8 @@ def listing(
 
 def groups(state: State, count: int, passed: Collection[int] = ()) -> list[Group]:
     """Give groups of like unlabelled images, the most useful first. `passed` are ids that are shown or skipped."""
-    is_early = len(state.pile) < FIRST_IMAGES and state.waiting != 0
+    needed = FIRST_IMAGES if time.monotonic() - state.started < FIRST_SECONDS else FEWEST_IMAGES
+    is_early = len(state.pile) < needed and state.waiting != 0
     # With last week's model, new kinds can come first only once it has answered.
     is_unjudged = state.model.classes and not state.labels and len(state.unanswered) > len(state.pile) / 2
     if state.pile.map is None or is_early or is_unjudged:

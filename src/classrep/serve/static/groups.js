@@ -4,14 +4,14 @@ import { explainEmpty, linkTo } from "./empty.js";
 import { button, reporting } from "./messages.js";
 import { post } from "./net.js";
 import { choiceOf, keyCap } from "./picker.js";
-import { classes, hasClass, label, on, state, takesSets } from "./state.js";
+import { classes, hasClass, isReading, label, on, state, takesSets } from "./state.js";
 import { tile } from "./tiles.js";
 import { view } from "./viewer.js";
 
 const SHOWN = 4, MOSTLY_SURE = 0.75, CLOSE = 0.9;
 const names = document.body.appendChild(element("datalist", { id: "class-names" }));
 const accepted = new Map(); // Cards by step, for undo.
-let skipped = [], isFetching = false, askedAt = null;
+let skipped = [], isFetching = false, askedAt = null, pile = {};
 
 const cards = () => [...byId("groups").children];
 const isShown = () => !byId("groups-view").hidden;
@@ -128,7 +128,10 @@ const topUp = reporting(async (isDue = false) => {
 
 on("status", () => {
   if (!state.status) return;
-  const { counts, unanswered } = state.status;
+  const { counts, unanswered, folder } = state.status;
+  // The uploads were deleted, or the service was started again on another folder.
+  if (folder !== pile.folder || (!isReading() && counts.all < pile.size)) byId("groups").replaceChildren();
+  pile = { folder, size: counts.all };
   if (!unanswered) {
     byId("time-to-review").hidden = counts.sure <= MOSTLY_SURE * counts.unlabelled;
     byId("time-to-review").previousElementSibling.hidden = !byId("time-to-review").hidden;

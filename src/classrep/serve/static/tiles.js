@@ -1,13 +1,13 @@
 // A tile shows one image of the pile with its label or guess, and keeps that up to date while it is on the page.
 import { element, named, percent } from "./dom.js";
 import { call, pause, post } from "./net.js";
-import { on } from "./state.js";
+import { on, takesSets } from "./state.js";
 
 const AT_ONCE = 4, KEPT = 1500, MOST_DETAILS = 2000;
 const thumbnails = new Map(), waiting = [];
 let fetching = 0, isAsking = false, isOutdated = false;
 
-// An <img> can't send the token, so pictures are fetched, the last asked for last, and never once out of sight.
+// An <img> can't send the token, so pictures are fetched. One that has left the page meanwhile is passed over.
 async function fetchThumbnails() {
   fetching++;
   while (waiting.length) {
@@ -76,7 +76,7 @@ export function tag({ labels, guess, verdict, confidence, is_quick }) {
   if (!guess) return "";
   if (verdict === "unknown") return element("span", { className: "tag unknown", title: `Like none of the classes. The closest is ${guess[0]}.` }, "unknown");
   const title = is_quick ? "A quick guess. The model's own answer follows." : "The model's guess";
-  return element("span", { className: `tag ${verdict}`, title }, listed(guess), element("small", {}, confidence === null ? "?" : percent(confidence)));
+  return element("span", { className: `tag ${verdict}`, title }, listed(guess), element("small", {}, confidence === null || takesSets() ? "?" : percent(confidence)));
 }
 
 export function tile(id, { onZoom, onDetails }) {
