@@ -15,7 +15,7 @@ import numpy as np
 RECENT_CHECKS = 40
 # The model's own view counts as this many checks in the estimate, but as fewer in its interval: it is usually close,
 # and now and then far off.
-PRIOR_CHECKS, PRIOR_CERTAINTY = 15, 6
+PRIOR_CHECKS, PRIOR_CERTAINTY = 10, 2
 Z = 1.645
 
 

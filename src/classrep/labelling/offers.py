@@ -22,8 +22,8 @@ from classrep.model.bank import Bank
 Kind = Literal["all", "labelled", "unlabelled", "sure", "unsure", "unknown"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 GROUP_SIZE, SMALL_GROUP, FRINGE, CANDIDATES = 24, 3, 8, 4
-# More groups are made than are shown, since a few would each lie between several kinds.
-GROUPS_AT_ONCE = 16
+# More groups are made than are shown, since a few would each lie between several kinds; but a small pile has fewer.
+GROUPS_AT_ONCE, IMAGES_A_GROUP = 16, 8
 # Groups wait until this many images have been read. If that takes longer than this, as with raw files, the fewest do.
 FIRST_IMAGES, FIRST_SECONDS, FEWEST_IMAGES = 150, 4, 16
 # This many of its examples stand for a model when it is compared with a pile.
@@ -110,10 +110,11 @@ def groups(state: State, count: int, passed: Collection[int] = ()) -> list[Group
     if state.pile.map is None or is_early or is_unjudged:
         return []
     done = _dealt_with(state, passed)
-    picks = _chosen(state, max(count, GROUPS_AT_ONCE), done)
+    picks = _chosen(state, max(count, min(GROUPS_AT_ONCE, (len(state.pile) - len(done)) // IMAGES_A_GROUP)), done)
     cores = groups_around(state.pile.map, picks, size=GROUP_SIZE - FRINGE, labelled=done)
-    # Lone images are for Review.
-    cores = sorted(cores, key=lambda rows: len(rows) < SMALL_GROUP)[:count]
+    # A new pile's unknown images come first. Otherwise lone images wait, as Review is the place for them.
+    is_new = mask_of(state, "unknown") & (not state.labels)
+    cores = sorted(cores, key=lambda rows: (not is_new[rows[0]], len(rows) < SMALL_GROUP))[:count]
     is_free, found = np.ones(len(state.pile), bool), []
     is_free[np.concatenate([done, *cores])] = False
     for rows in cores:
