@@ -112,9 +112,9 @@ def groups(state: State, count: int, passed: Collection[int] = ()) -> list[Group
     done = _dealt_with(state, passed)
     picks = _chosen(state, max(count, min(GROUPS_AT_ONCE, (len(state.pile) - len(done)) // IMAGES_A_GROUP)), done)
     cores = groups_around(state.pile.map, picks, size=GROUP_SIZE - FRINGE, labelled=done)
-    # A new pile's unknown images come first. Otherwise lone images wait, as Review is the place for them.
+    # A new pile's unknown groups come first. Otherwise lone images wait, as Review is the place for them.
     is_new = mask_of(state, "unknown") & (not state.labels)
-    cores = sorted(cores, key=lambda rows: (not is_new[rows[0]], len(rows) < SMALL_GROUP))[:count]
+    cores = sorted(cores, key=lambda rows: (is_new[rows].mean() <= 0.5, len(rows) < SMALL_GROUP))[:count]
     is_free, found = np.ones(len(state.pile), bool), []
     is_free[np.concatenate([done, *cores])] = False
     for rows in cores:
