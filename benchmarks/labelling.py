@@ -227,7 +227,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("measure", choices=["first", "edit", "fairness", "estimate"])
     parser.add_argument("data", nargs="*", type=Path)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[2])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary, serial_blas():
         if arguments.measure == "estimate":

@@ -202,7 +202,7 @@ class Desk:
         try:
             items = self.intake.listed(self.state.model.steps) if listed is None else listed
             with self.notebook.lock:
-                self._update(waiting=len(items))
+                self._update(waiting=len(items), started=time.monotonic())
             # The features of uploads are never cached.
             for is_upload in (True, False):
                 own = [item for item in items if self.intake.is_upload(item) == is_upload]
