@@ -25,7 +25,7 @@ GROUP_SIZE, SMALL_GROUP, FRINGE, CANDIDATES = 24, 3, 8, 4
 # More groups are made than are shown, since a few would each lie between several kinds; but a small pile has fewer.
 GROUPS_AT_ONCE, IMAGES_A_GROUP = 16, 8
 # Groups wait until this many images have been read. If that takes longer than this, as with raw files, the fewest do.
-FIRST_IMAGES, FIRST_SECONDS, FEWEST_IMAGES = 150, 3, 16
+FIRST_IMAGES, FIRST_SECONDS, FEWEST_IMAGES = 150, 4.5, 16
 # This many of its examples stand for a model when it is compared with a pile.
 KNOWN_SAMPLES = 3000
 # One question in this many is a spot check.
