@@ -277,4 +277,5 @@ def _as_they_come(results: Iterable[Embedded], should_stop: Callable[[], bool]) 
         if time.monotonic() > due:
             yield batch
             batch, due = [], time.monotonic() + ARRIVAL_SECONDS
-    yield batch
+    if batch:
+        yield batch
