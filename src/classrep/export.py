@@ -14,6 +14,7 @@ from classrep.errors import ClassrepError, option
 from classrep.features.builder import FLOAT, UINT8, Builder, Signature
 from classrep.features.graphs import features_output, graph_of
 from classrep.features.pooling import add_pooled
+from classrep.features.resizing import add_exactly_resized
 from classrep.features.space import Backbone, FeatureSpace, map_output
 from classrep.features.tiles import add_map, add_patch_features, add_resized
 from classrep.model.familiarity import DEFAULT_PASS_RATE, check_pass_rate
@@ -61,7 +62,7 @@ class _GivenFeatures:
     op: Builder
     space: FeatureSpace
 
-    def take(self, look: int) -> str:
+    def take(self, look: int, *, exactly: bool = False) -> str:
         op, space, row = self.op, self.space, self.op("Reshape", "features", [1, -1])
         return op("Div", row, op.length(row)) if space.is_of_vectors else op.columns(row, space.pooled_columns[look])
 
@@ -77,12 +78,15 @@ class _ImageLooks:
     model: Classifier
     int8: bool
 
-    def take(self, look: int) -> str:
+    def take(self, look: int, *, exactly: bool = False) -> str:
         op, space = self.op, self.model.space
-        blocks = [
-            self._run(backbone, add_resized(op, "image", [backbone.size] * 2))[features_output(backbone)]
-            for backbone in space.looks[look]
-        ]
+
+        def pixels(size: int) -> str:
+            if exactly:
+                return add_exactly_resized(op, "image", size, space.reading.reducing_gap)
+            return add_resized(op, "image", [size, size])
+
+        blocks = [self._run(each, pixels(each.size))[features_output(each)] for each in space.looks[look]]
         # The library rounds features to fp16.
         return add_pooled(op, op.cast(op.cast(op("Concat", *blocks, axis=1), np.float16)), space.taps_of(look))
 

@@ -43,7 +43,7 @@ def test_the_export_and_ready_features_answer_as_images_do(tagger, scenes):
         assert ready.probabilities == pytest.approx(expected.probabilities, abs=1e-5)
         for session, inputs in ((whole, {"image": np.asarray(Image.open(path))}), (head, {"features": features})):
             chances, present = session.run(["probabilities", "present"], inputs)
-            assert dict(zip(labels, chances, strict=True)) == pytest.approx(expected.probabilities, abs=0.05)
+            assert dict(zip(labels, chances, strict=True)) == pytest.approx(expected.probabilities, abs=1e-4)
             assert set(labels[present]) == set(expected.labels)
 
 

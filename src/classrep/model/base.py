@@ -37,8 +37,8 @@ class Output(NamedTuple):
 class GraphLooks(Protocol):
     """The features of an exported graph's one image."""
 
-    def take(self, look: int) -> str:
-        """Add the nodes of one look, and give its (1, width) pooled features."""
+    def take(self, look: int, *, exactly: bool = False) -> str:
+        """Add one look's nodes, and give its (1, width) pooled features. `exactly` resizes as the library does."""
 
     def patch_map(self, of_patches: Callable[[str], str]) -> str:
         """In a tiled space, give a (rows, columns) map. `of_patches` turns a tile's features into a value for each."""

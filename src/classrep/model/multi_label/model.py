@@ -81,7 +81,7 @@ class LabelModel(BaseModel):
         return answers
 
     def add_outputs(self, op: Builder, looks: GraphLooks, pass_rate: float) -> dict[str, Output]:
-        features, channels = looks.take(0), self.grid.channels
+        features, channels = looks.take(0, exactly=True), self.grid.channels
         whole = op.columns(features, slice(0, channels))
         cells = op("Transpose", op("Reshape", op.columns(features, slice(channels, self.space.width)), [channels, -1]))
         regions = op("MatMul", op("Sub", op("Concat", whole, cells, axis=0), self.mean), self.whitening)
