@@ -66,7 +66,7 @@ def accuracy(folder: Path) -> dict[str, float]:
                 "AUROC": 100 * plain.auroc,
                 "rejected": 100 * plain.false_rejects,
                 "caught": 100 * plain.caught,
-                "box touches": 100 * plain.maps.first_box_touches if plain.maps else np.nan,
+                "box touches": 100 * plain.maps.first_box_touches if plain.maps and plain.caught else np.nan,
                 "gain from defects": 100 * taught.auroc - before,
                 "then rejected": 100 * taught.false_rejects,
                 "then caught": 100 * taught.caught,

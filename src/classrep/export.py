@@ -94,8 +94,7 @@ class _ImageLooks:
         op, (backbone,) = self.op, self.model.space.backbones
 
         def of_tile(pixels: str) -> str:
-            outputs = self._run(backbone, pixels)
-            return of_patches(add_patch_features(op, [outputs[map_output(tap.layer)] for tap in backbone.taps]))
+            return of_patches(add_patch_features(op, self._run(backbone, pixels)[map_output(backbone.taps[0].layer)]))
 
         return add_map(op, "image", self.model.space, of_tile)
 

@@ -201,7 +201,7 @@ def test_which_images_are_good_is_never_guessed(inspector, plates, tmp_path):
         (lambda model: model.merge(Classifier(task="inspect", size=112, smallest_defect=9)), "different feature"),
         (lambda model: model.rename("good", "fine"), "Rename only kinds of defect"),
         (lambda model: model.rank([], "good"), "only good or defect"),
-        (lambda model: model.predict_features(np.ones((1, 1152))), "needs the images"),
+        (lambda model: model.predict_features(np.ones((1, 384))), "needs the images"),
         (lambda model: export_onnx(model, head_only=True), "needs the image itself"),
     ],
 )

@@ -11,7 +11,7 @@ from classrep.features.space import Tiling
 from classrep.features.tiles import Layout
 from classrep.model.inspection.bank import FULL, Example, InspectionBank
 from classrep.model.inspection.derive import MAX_REFERENCES
-from classrep.model.inspection.limit import Limits, images_needed
+from classrep.model.inspection.limit import Limits
 from classrep.model.inspection.regions import regions_of
 
 
@@ -38,9 +38,16 @@ def test_a_sketch_keeps_the_odd_patch_of_any_tile_to_a_fifteenth_of_the_range():
 def test_limits_pass_the_rate_asked(count, rate):
     """Exactly where it is promised, and within a few points beyond that."""
     rng = np.random.default_rng(0)
-    limits = [Limits(np.sort(rng.gumbel(1, 0.1, count))).at(rate) for _ in range(2000)]
+    limits = [Limits.of(rng.gumbel(1, 0.1, count)).at(rate) for _ in range(2000)]
     passed = np.exp(-np.exp(-(np.array(limits) - 1) / 0.1)).mean()
-    assert passed == pytest.approx(rate, abs=0.005 if count >= images_needed(rate) else 0.035)
+    assert passed == pytest.approx(rate, abs=0.005 if count / (count + 1) >= rate else 0.035)
+
+
+def test_one_odd_good_image_does_not_set_the_limit():
+    usual = np.linspace(0.72, 0.8, 19)
+    plain, spoilt = Limits.of(usual), Limits.of(np.append(usual[1:], 3))
+    assert (plain.promised_rate, plain.images_needed(0.99), plain.at(0.95)) == pytest.approx((0.95, 99, 0.8))
+    assert (spoilt.promised_rate, spoilt.at(0.95)) == pytest.approx((0.9, 0.84))
 
 
 def test_familiarity_is_one_less_the_rate_at_which_a_part_would_just_pass():

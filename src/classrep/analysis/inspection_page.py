@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from classrep.accounts import Opening
 from classrep.analysis import plots
@@ -60,7 +61,7 @@ def _opening(result: InspectionEvaluation) -> Opening:
         return say("Use the model. Test it again whenever the light, the camera or the part changes.", "good")
     return say(
         "Look at the defects that escaped, and add a few like them to the model. If they are tiny, fit again with "
-        "--smallest-defect. A lower --pass-rate also catches more, at the cost that the curve shows.",
+        "`--smallest-defect`. A lower `--pass-rate` also catches more, at the cost that the curve shows.",
         "bad",
     )
 
@@ -88,8 +89,6 @@ def _trade_off(result: InspectionEvaluation) -> Axes:
     here = [result.false_rejects or 0], [1 - (result.caught or 0)]
     axes.plot(*here, "o", color=plots.COLOURS[1], label=f"at a pass rate of {plots.percent_tick(result.pass_rate)}")
     axes.set(xlabel="Good parts rejected", ylabel="Defects that escape")
-    if not any(point.escapes for point in result.curve):
-        axes.set_ylim(-0.01, 0.2)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(plots.percent_tick)
     axes.legend()
@@ -104,6 +103,6 @@ def _scores(result: InspectionEvaluation) -> Axes:
         axes.stairs(np.histogram(scores[own], bins)[0], bins, fill=True, alpha=0.55, color=colour, label=name)
     axes.axvline(1, color="black", linestyle="--", linewidth=1, label="the default limit")
     axes.set(xlabel="Score", ylabel="Images")
-    axes.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    axes.legend()
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     return axes

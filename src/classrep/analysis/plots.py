@@ -35,7 +35,7 @@ _STYLE: Any = {
 }
 
 
-def percent_tick(rate: float, _position: int | None = None) -> str:
+def percent_tick(rate: float, _position: float | None = None) -> str:
     """Label a tick with all its digits, so that 2.5% isn't shown as 2%."""
     return f"{round(100 * rate, 6) + 0.0:g}%"
 

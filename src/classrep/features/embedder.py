@@ -127,8 +127,9 @@ class Embedder:
         with closing(FeatureCache()) if self.settings.cache else nullcontext() as cache:
             yield Workshop(self.space, runs, cache, self._cache_prefixes, dated, run_tile)
 
-    def _run_tile(self, threads: int, pixels: np.ndarray) -> list[np.ndarray]:
-        return list(self.runner.maps(self.space.backbones[0], np.ascontiguousarray(pixels), threads).values())
+    def _run_tile(self, threads: int, pixels: np.ndarray) -> np.ndarray:
+        (values,) = self.runner.maps(self.space.backbones[0], np.ascontiguousarray(pixels), threads).values()
+        return values
 
     def _run(
         self, items: Iterable[Item], *, job: Job[T], workshop: Workshop, turn: Turn, on_this_thread: bool, live: bool

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -14,8 +14,8 @@ from classrep.features.tiles import Layout, patch_features
 from classrep.images.item import Box
 from classrep.images.original import Original
 
-# From a tile's pixels to each tapped layer's map.
-TileRun: TypeAlias = Callable[[np.ndarray], Sequence[np.ndarray]]
+# From a tile's pixels to the tapped layer's map.
+TileRun: TypeAlias = Callable[[np.ndarray], np.ndarray]
 # The ways to rotate and mirror an image, beside leaving it upright.
 TURNS = tuple((quarters, is_mirrored) for is_mirrored in (False, True) for quarters in range(4))[1:]
 
@@ -40,9 +40,9 @@ class TiledImage:
         return (patch_features(self.run(tile)) for tile in self.layout.cut(self.pixels))
 
     def pooled(self) -> np.ndarray:
-        """Give one vector for the whole image: each layer's mean patch, of length 1."""
-        total = sum(np.mean(self.run(tile), axis=(2, 3)) for tile in self.layout.cut(self.pixels))
-        return np.ravel(total / np.linalg.norm(total, axis=1, keepdims=True))
+        """Give one vector for the whole image: its mean patch, of length 1."""
+        total = np.sum([patches.mean(axis=0) for patches in self.tiles()], axis=0)
+        return np.asarray(total / np.linalg.norm(total))
 
     def sketch(self, size: int) -> Sketch:
         return Sketch.of(self.tiles(), size)

@@ -124,15 +124,13 @@ REGION_PRESETS: dict[str, Callable[..., Backbone]] = {
 
 # For each preset that can give patches: its network, and the side of the square whose area an image gets.
 PATCH_PRESETS = {"default": (dinov2_small, 448), "fast": (dinov2_small, 308), "best": (dinov2_base, 448)}
-PATCH_LAYERS = ("blocks.4", "blocks.6", "blocks.8")
 
 
 def patch_space(preset: str, size: int | None, tiling: Tiling) -> FeatureSpace:
     """Give the space in which an image is a map of patches."""
     network, usual = PATCH_PRESETS[preset]
     backbone = network(size or usual, {"scene": 1.0})
-    taps = tuple(replace(backbone.taps[0], layer=layer) for layer in PATCH_LAYERS)
-    return FeatureSpace(((replace(backbone, taps=taps, version=3),),), tiling=tiling)
+    return FeatureSpace(((replace(backbone, version=3),),), tiling=tiling)
 
 
 def default_head(backbone: object) -> str:

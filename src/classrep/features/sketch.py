@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ import numpy as np
 
 # Each feature keeps 4 bits. That adds about 1% to its variance, which the whitening's shrinkage hides.
 LEVELS = 15
-# One patch in this many is drawn by chance, so that the usual ones are there too.
+# One patch in this many, from the first on, is drawn by chance, so that the usual ones are there too.
 DRAWN_EVERY = 4
 
 
@@ -24,10 +25,12 @@ class Sketch:
     @classmethod
     def of(cls, tiles: Iterable[np.ndarray], size: int) -> Sketch:
         """Sketch (patches, channels) tiles, holding no more than one of them and `size` earlier patches."""
-        kept = None
+        rng, kept, lots = np.random.default_rng(0), None, np.zeros(0)
         for tile in tiles:
             patches = tile if kept is None else np.concatenate([kept, tile])
-            kept = patches[_telling(patches, size)]
+            lots = np.concatenate([lots, rng.random(len(tile))])
+            rows = _telling(patches, lots, size)
+            kept, lots = patches[rows], lots[rows]
         assert kept is not None
         lowest = kept.min(axis=0).astype(np.float16)
         steps = np.maximum((kept.max(axis=0) - lowest) / LEVELS, 1e-4).astype(np.float16)
@@ -45,15 +48,15 @@ class Sketch:
         return levels * self.steps.astype(np.float32) + self.lowest.astype(np.float32)
 
 
-def _telling(patches: np.ndarray, count: int) -> list[int]:
-    """Choose each next patch as the one that is furthest from all those chosen (greedy k-centre)."""
-    products = patches @ patches.T
+def _telling(patches: np.ndarray, lots: np.ndarray, size: int) -> list[int]:
+    """Choose the patches of the lowest lots, and between them each that is furthest from all before (k-centre)."""
+    products, count = patches @ patches.T, min(size, len(patches))
     distances = products.diagonal()[:, None] + products.diagonal() - 2 * products
-    drawn = iter(np.random.default_rng(0).permutation(len(patches)).tolist())
+    drawn = np.argsort(lots)[: math.ceil(count / DRAWN_EVERY)]
     chosen, nearest = list[int](), np.full(len(patches), np.inf, np.float32)
-    for place in range(min(count, len(patches))):
-        row = int(nearest.argmax()) if place % DRAWN_EVERY else next(each for each in drawn if nearest[each] > -np.inf)
-        chosen.append(row)
+    nearest[drawn] = -np.inf
+    for place in range(count):
+        chosen.append(row := int(nearest.argmax() if place % DRAWN_EVERY else drawn[place // DRAWN_EVERY]))
         np.minimum(nearest, distances[row], out=nearest)
         nearest[row] = -np.inf
     return chosen

@@ -82,15 +82,15 @@ class Layout:
         return tiles[down[:, None], across, row[:, None], column]
 
 
-def patch_features(maps: Sequence[np.ndarray]) -> np.ndarray:
-    """Turn layers' (channels, rows, columns) maps into (patches, channels) features, in which each counts alike."""
-    flat = [each.reshape(len(each), -1) for each in maps]
-    return np.ascontiguousarray(np.mean([each / np.linalg.norm(each, axis=0) for each in flat], axis=0).T)
+def patch_features(values: np.ndarray) -> np.ndarray:
+    """Turn a layer's (channels, rows, columns) map into (patches, channels) features of length 1."""
+    patches = np.ascontiguousarray(values.reshape(len(values), -1).T)
+    return np.asarray(patches / np.linalg.norm(patches, axis=1, keepdims=True))
 
 
-def add_patch_features(op: Builder, maps: Sequence[str]) -> str:
-    rows = [op("Transpose", op("Flatten", each, axis=2)) for each in maps]
-    return op("Mean", *(op("Div", each, op.length(each)) for each in rows))
+def add_patch_features(op: Builder, values: str) -> str:
+    patches = op("Transpose", op("Flatten", values, axis=2))
+    return op("Div", patches, op.length(patches))
 
 
 def add_map(op: Builder, image: str, space: FeatureSpace, of_tile: Callable[[str], str]) -> str:

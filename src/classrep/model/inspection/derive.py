@@ -44,7 +44,7 @@ def derive(bank: InspectionBank, space: FeatureSpace, threads: int | None = None
         scores = _held_out_scores(good, relations, references, head.defects, min(thread_count(threads), MAX_THREADS))
         if not (is_calibrated := len(scores) > 0):
             scores = _guessed_scores(good[0], head)
-    return InspectionModel(space, bank.counts, head, Limits(np.sort(scores)), turns, is_calibrated)
+    return InspectionModel(space, bank.counts, head, Limits.of(scores), turns, is_calibrated)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,7 @@ def _defects(references: _References, bad: Sequence[Example]) -> np.ndarray:
     for example in bad:
         values = matcher.oddness(patches := example.sketches[0].patches())
         oddest = np.argsort(-values, kind="stable")[:DEFECT_PATCHES]
-        own = patches[oddest[values[oddest] >= min(DEFECT_SHARE * values.max(), values.max())]]
+        own = patches[oddest[values[oddest] >= DEFECT_SHARE * values.max()]]
         nearest = references.patches[(matcher.good @ whitening(own).T).argmax(axis=0)]
         defects = np.vstack([defects, (own - PART_SHARE * (nearest - whitening.centre)).mean(axis=0)])
     return defects

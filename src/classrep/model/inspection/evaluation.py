@@ -143,10 +143,11 @@ class InspectionEvaluation:
             account.append(f"AUROC, the chance that a defect scores higher than a good part: {percent(self.auroc)}.")
         if self.maps:
             account.append(
-                f"On {counted(self.maps.images, 'defect')} with a mask: the first box touches the defect in "
-                f"{percent(self.maps.first_box_touches)} of those caught, and the AUROC of pixels is "
+                f"On {counted(self.maps.images, 'defect')} with a mask, the AUROC of pixels is "
                 f"{percent(self.maps.pixel_auroc)}."
             )
+            if (touches := self.maps.first_box_touches) is not None:
+                account.append(f"The first box touches the defect in {percent(touches)} of those that were caught.")
         return account + flattery(self.seen_in_training)
 
     def account(self) -> Account:
@@ -196,9 +197,9 @@ def _image_auroc(good: Sequence[Inspected], bad: Sequence[Inspected]) -> float |
 
 
 def _curve(good: Sequence[Inspected], bad: Sequence[Inspected]) -> list[CurvePoint]:
-    """Give a point at each good part's score, from the highest down."""
+    """Give a point at the highest score and at each good part's, from the highest down."""
     sound, defective = (np.sort([each.score for each in own]) for own in (good, bad))
-    limits = np.unique([0.0, *sound])[::-1]
+    limits = np.unique([0.0, *sound, max(sound[-1], defective[-1])])[::-1]
     rejects, escapes = len(sound) - np.searchsorted(sound, limits, "right"), np.searchsorted(defective, limits, "right")
     return list(map(CurvePoint, limits.tolist(), (rejects / len(sound)).tolist(), (escapes / len(defective)).tolist()))
 

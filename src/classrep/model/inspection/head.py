@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from classrep.features.sketch import Sketch
+from classrep.features.sketch import DRAWN_EVERY, Sketch
 from classrep.model.algebra import inverse_root, lengths, unit_rows
 
 if TYPE_CHECKING:
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 WORST = 5
 # Every patch is compared with a sample of the good ones, and the oddest are then compared with all.
 SAMPLE, SUSPECTS = 1536, 48
+# This share of an image's usual oddness is taken off each patch's, since a change of light makes all of them odder.
+USUAL_SHARE = 0.5
 # This share of the mean variance is added to every direction's, so that noise isn't magnified.
 SHRINKAGE = 0.3
 # A patch is odder by this weight, times how much further it lies towards a known defect than this share of good ones.
@@ -83,38 +85,41 @@ class Matcher:
         self.sample = self.good[np.random.default_rng(0).permutation(len(good))[:SAMPLE]]
 
     def oddness(self, patches: np.ndarray) -> np.ndarray:
-        """Give each patch's distance from the average good patch, times its cosine distance from the nearest.
-
-        The first factor finds plain marks on plain surfaces, and the second spares a good part's own rare details.
+        """Give each patch's distance from the average good one, to the power 1.5, times its cosine distance from the
+        nearest. The first finds plain marks on plain surfaces, and the second spares a good part's rare details.
         """
         whitened = self.whitening(patches)
-        most = lengths(whitened) + DEFECT_WEIGHT * (whitened @ self.defects.T - self.levels).max(axis=1, initial=0)
-        rough = most - (whitened @ self.sample.T).max(axis=1)
+        distance = lengths(whitened)
+        most = distance + DEFECT_WEIGHT * (whitened @ self.defects.T - self.levels).max(axis=1, initial=0)
+        rough = (most - (whitened @ self.sample.T).max(axis=1)) * np.sqrt(distance)
         suspects = np.argsort(-rough, kind="stable")[:SUSPECTS]
-        exact = most[suspects] - (self.good @ whitened[suspects].T).max(axis=0)
+        exact = (most[suspects] - (self.good @ whitened[suspects].T).max(axis=0)) * np.sqrt(distance[suspects])
         # The others would come down by about as much, had they been compared with all.
         values = rough * (exact.sum() / max(rough[suspects].sum(), 1e-12))
         values[suspects] = exact
-        return values
+        # These rows are a fair draw of a sketch, as they are of a tile.
+        return (values - USUAL_SHARE * values[::DRAWN_EVERY].mean()).clip(min=0)
 
     def add_oddness(self, op: Builder, patches: str) -> str:
         """Do as `oddness` does in ONNX. The file keeps the good patches in 8 bits."""
 
-        def oddness_among(directions: np.ndarray, whitened: str, most: str) -> str:
+        def oddness_among(directions: np.ndarray, whitened: str, distance: str, most: str) -> str:
             levels = np.round(127 * directions / np.maximum(np.abs(directions).max(axis=1, keepdims=True), 1e-12))
             products = op("MatMul", whitened, op("Div", op.cast(levels.T.astype(np.int8)), lengths(levels)))
-            return op("Reshape", op("Sub", most, op("ReduceMax", products, [1])), [-1])
+            return op("Reshape", op("Mul", op("Sub", most, op("ReduceMax", products, [1])), op("Sqrt", distance)), [-1])
 
         whitened = op("MatMul", op("Sub", patches, self.whitening.centre), self.whitening.matrix)
-        most = op.length(whitened)
+        most = distance = op.length(whitened)
         if len(self.defects):
             beyond = op("ReduceMax", op("Sub", op("MatMul", whitened, self.defects.T), self.levels), [1])
-            most = op("Add", most, op("Mul", op("Relu", beyond), DEFECT_WEIGHT))
-        rough = oddness_among(self.sample, whitened, most)
+            most = op("Add", distance, op("Mul", op("Relu", beyond), DEFECT_WEIGHT))
+        rough = oddness_among(self.sample, whitened, distance, most)
         before, suspects = add_highest(op, rough, SUSPECTS)
-        exact = oddness_among(self.good, op("Gather", whitened, suspects), op("Gather", most, suspects))
+        exact = oddness_among(self.good, *(op("Gather", each, suspects) for each in (whitened, distance, most)))
         ratio = op("Div", op("ReduceSum", exact), op("Max", op("ReduceSum", before), 1e-12))
-        return op("ScatterElements", op("Mul", rough, ratio), suspects, exact)
+        values = op("ScatterElements", op("Mul", rough, ratio), suspects, exact)
+        usual = op("ReduceMean", op("Slice", values, [0], op("Shape", values), [0], [DRAWN_EVERY]))
+        return op("Relu", op("Sub", values, op("Mul", usual, USUAL_SHARE)))
 
 
 def patches_of(sketches: Iterable[Sketch]) -> np.ndarray:

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from classrep.accounts import Account, Caution, Table, counted, percent
-from classrep.errors import ClassrepError, option
+from classrep.errors import ClassrepError
 from classrep.features.embedded import Embedded
 from classrep.model.answers import Prediction, Question, Verdict
 from classrep.model.base import BaseModel, GraphLooks, Heat, Output, TakeLook
 from classrep.model.familiarity import DEFAULT_PASS_RATE
 from classrep.model.inspection.head import PatchHead, add_score, score_of
-from classrep.model.inspection.limit import Limits, images_needed
+from classrep.model.inspection.limit import Limits
 from classrep.model.inspection.regions import regions_of
 
 if TYPE_CHECKING:
@@ -29,8 +29,6 @@ GOOD, DEFECT = "good", "defect"
 MOST_HELD_OUT = 150
 # A heat map is quiet up to the first of these, and full from the second. The default limit is 1.
 QUIET, FULL = 0.85, 1.35
-# Held-out good images that score this many times the median are worth a look.
-ODD_RATIO = 2.0
 UNCALIBRATED = (
     "This model's limit is only a guess, because no good image could be held out. "
     "Give it at least two good images that aren't near-copies; 19 or more are best."
@@ -121,10 +119,10 @@ class InspectionModel(BaseModel):
         ]
         if self.turns:
             account.append("Rotated or mirrored good images fit the others well, so a turned part counts as good.")
-        if odd := int((scores > ODD_RATIO * np.median(scores)).sum()):
+        if self.limits.is_capped:
             account.append(
-                f"Good images that are far odder than the rest: {odd}. They raise the limit, so that more defects "
-                f"pass. Check that the good images hold no defect, or lower {option('pass_rate')}."
+                "One good image is far odder than all the rest, and wasn't allowed to set the limit. "
+                "Check it for a defect. If parts or photos like it are normal, add a few more of them."
             )
         if by_class:
             account.append(Table(["class", "images"], [[name, f"{n:,}"] for name, n in sorted(self.counts.items())]))
@@ -133,7 +131,7 @@ class InspectionModel(BaseModel):
     def _doubt(self, pass_rate: float) -> str | None:
         if not self.is_calibrated or pass_rate <= self.limits.promised_rate + 1e-9:
             return None
-        held_out, needed = counted(len(self.limits.scores), "held-out good image"), images_needed(pass_rate)
+        held_out, needed = counted(len(self.limits.scores), "held-out good image"), self.limits.images_needed(pass_rate)
         way = (
             f"{needed} unrelated good images would settle it" if needed <= MOST_HELD_OUT else "check it with `evaluate`"
         )
