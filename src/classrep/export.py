@@ -15,8 +15,9 @@ from classrep.features.builder import FLOAT, UINT8, Builder, Signature
 from classrep.features.graphs import features_output, graph_of
 from classrep.features.pooling import add_pooled
 from classrep.features.resizing import add_exactly_resized
+from classrep.features.scales import add_patch_features
 from classrep.features.space import Backbone, FeatureSpace, map_output
-from classrep.features.tiles import add_map, add_patch_features, add_resized
+from classrep.features.tiles import add_map, add_resized
 from classrep.model.familiarity import DEFAULT_PASS_RATE, check_pass_rate
 
 PRECISIONS = ("int8", "fp32")
@@ -91,12 +92,14 @@ class _ImageLooks:
         return add_pooled(op, op.cast(op.cast(op("Concat", *blocks, axis=1), np.float16)), space.taps_of(look))
 
     def patch_map(self, of_patches: Callable[[str], str]) -> str:
-        op, (backbone,) = self.op, self.model.space.backbones
+        op, space = self.op, self.model.space
 
-        def of_tile(pixels: str) -> str:
-            return of_patches(add_patch_features(op, self._run(backbone, pixels)[map_output(backbone.taps[0].layer)]))
+        def map_of(backbone: Backbone, pixels: str) -> str:
+            return self._run(backbone, pixels)[map_output(backbone.taps[0].layer)]
 
-        return add_map(op, "image", self.model.space, of_tile)
+        return add_map(
+            op, "image", space, lambda tile: of_patches(add_patch_features(op, tile, space.backbones, map_of))
+        )
 
     def _run(self, backbone: Backbone, pixels: str) -> dict[str, str]:
         graph = graph_of([backbone], int8=self.int8, weights=self.model.embedder.settings.weights)

@@ -35,7 +35,7 @@ def test_a_defect_is_boxed_and_a_good_part_is_quiet(inspector, plates):
     assert bad.defect_score > 1 > good.defect_score
     assert bad.familiarity < 0.05 < good.familiarity
     assert overlaps(bad.regions[0], BLOT) and bad.regions[0][0] > 60
-    assert bad.defect_map.shape == (7, 9)
+    assert bad.defect_map.shape == (6, 10)
     assert list(bad.to_dict()) == ["path", "label", "defect_score", "familiarity", "regions"]
     hot, quiet = (explain(inspector, each.path).heats[0].values for each in (bad, good))
     assert hot.max() == 1 and quiet.mean() < 0.02
@@ -129,7 +129,7 @@ def tiled(plate):
 def test_tiles_find_a_mark_that_is_far_smaller_than_a_patch_would_be(tiled, plate):
     mark = (300, 250, 312, 262)
     (answer,) = tiled.predict(plate(9, mark, (420, 300)))
-    assert answer.defect_map.shape == (25, 35)
+    assert answer.defect_map.shape == (26, 36)
     assert overlaps(answer.regions[0], mark) and answer.regions[0][2] - answer.regions[0][0] <= 60
     (refused,) = tiled.predict(Image.new("L", (7000, 7000)))
     assert "`smallest_defect` 15 or more" in refused.error
@@ -201,7 +201,7 @@ def test_which_images_are_good_is_never_guessed(inspector, plates, tmp_path):
         (lambda model: model.merge(Classifier(task="inspect", size=112, smallest_defect=9)), "different feature"),
         (lambda model: model.rename("good", "fine"), "Rename only kinds of defect"),
         (lambda model: model.rank([], "good"), "only good or defect"),
-        (lambda model: model.predict_features(np.ones((1, 384))), "needs the images"),
+        (lambda model: model.predict_features(np.ones((1, 768))), "needs the images"),
         (lambda model: export_onnx(model, head_only=True), "needs the image itself"),
     ],
 )

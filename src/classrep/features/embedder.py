@@ -16,8 +16,9 @@ from classrep.features.cpu import CpuRunner
 from classrep.features.embedded import Embedded, Skipped, readable, require_images
 from classrep.features.looks import LARGE_PIXELS, Looks, Subject, Workshop
 from classrep.features.runner import Runner
+from classrep.features.scales import maps_of
 from classrep.features.settings import Settings
-from classrep.features.space import FeatureSpace
+from classrep.features.space import Backbone, FeatureSpace
 from classrep.features.turns import Turn, Turns
 from classrep.images.decode import declared_pixels
 from classrep.images.item import Item
@@ -127,9 +128,11 @@ class Embedder:
         with closing(FeatureCache()) if self.settings.cache else nullcontext() as cache:
             yield Workshop(self.space, runs, cache, self._cache_prefixes, dated, run_tile)
 
-    def _run_tile(self, threads: int, pixels: np.ndarray) -> np.ndarray:
-        (values,) = self.runner.maps(self.space.backbones[0], np.ascontiguousarray(pixels), threads).values()
-        return values
+    def _run_tile(self, threads: int, pixels: np.ndarray) -> list[np.ndarray]:
+        def map_of(backbone: Backbone, own: np.ndarray) -> np.ndarray:
+            return self.runner.maps(backbone, own, threads)[backbone.taps[0].layer]
+
+        return maps_of(pixels, self.space.backbones, map_of)
 
     def _run(
         self, items: Iterable[Item], *, job: Job[T], workshop: Workshop, turn: Turn, on_this_thread: bool, live: bool

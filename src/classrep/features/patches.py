@@ -8,14 +8,15 @@ from typing import TypeAlias
 
 import numpy as np
 
+from classrep.features.scales import patch_features
 from classrep.features.sketch import Sketch
 from classrep.features.space import FeatureSpace
-from classrep.features.tiles import Layout, patch_features
+from classrep.features.tiles import Layout
 from classrep.images.item import Box
 from classrep.images.original import Original
 
-# From a tile's pixels to the tapped layer's map.
-TileRun: TypeAlias = Callable[[np.ndarray], np.ndarray]
+# From a tile's pixels to its fine and coarse maps.
+TileRun: TypeAlias = Callable[[np.ndarray], list[np.ndarray]]
 # The ways to rotate and mirror an image, beside leaving it upright.
 TURNS = tuple((quarters, is_mirrored) for is_mirrored in (False, True) for quarters in range(4))[1:]
 
@@ -37,12 +38,14 @@ class TiledImage:
 
     def tiles(self) -> Iterator[np.ndarray]:
         """Yield each tile's (patches, channels) features."""
-        return (patch_features(self.run(tile)) for tile in self.layout.cut(self.pixels))
+        return (patch_features(*self.run(tile)) for tile in self.layout.cut(self.pixels))
 
     def pooled(self) -> np.ndarray:
-        """Give one vector for the whole image: its mean patch, of length 1."""
-        total = np.sum([patches.mean(axis=0) for patches in self.tiles()], axis=0)
-        return np.asarray(total / np.linalg.norm(total))
+        """Give one vector for the whole image: each scale's mean patch, of length 1."""
+        total = np.sum(
+            [[each.mean(axis=(1, 2)) for each in self.run(tile)] for tile in self.layout.cut(self.pixels)], 0
+        )
+        return np.ravel(total / np.linalg.norm(total, axis=1, keepdims=True))
 
     def sketch(self, size: int) -> Sketch:
         return Sketch.of(self.tiles(), size)
@@ -53,5 +56,5 @@ class TiledImage:
         for number, (quarters, is_mirrored) in enumerate(TURNS):
             tile = tiles[number * len(tiles) // len(TURNS)]
             turned = np.rot90(tile[:, ::-1] if is_mirrored else tile, quarters)
-            sketches.append(Sketch.of([patch_features(self.run(turned))], size))
+            sketches.append(Sketch.of([patch_features(*self.run(turned))], size))
         return sketches

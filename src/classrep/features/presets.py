@@ -127,10 +127,12 @@ PATCH_PRESETS = {"default": (dinov2_small, 448), "fast": (dinov2_small, 308), "b
 
 
 def patch_space(preset: str, size: int | None, tiling: Tiling) -> FeatureSpace:
-    """Give the space in which an image is a map of patches."""
+    """Give the space in which an image is a map of patches: a middle block's, and the last one's at half the size."""
     network, usual = PATCH_PRESETS[preset]
-    backbone = network(size or usual, {"scene": 1.0})
-    return FeatureSpace(((replace(backbone, version=3),),), tiling=tiling)
+    fine = replace(network(size or usual, {"scene": 1.0}), version=3)
+    coarse = network(max(2, fine.size // PATCH // 2) * PATCH, {"scene": 1.0})
+    coarse = replace(coarse, taps=(replace(coarse.taps[0], layer="blocks.11"),), version=3)
+    return FeatureSpace(((fine, coarse),), tiling=tiling)
 
 
 def default_head(backbone: object) -> str:

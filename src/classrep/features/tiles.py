@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from classrep.features.builder import Builder
 
 # An image that needs tiles gets small ones, in which a patch costs about half as much. Each overlaps the next, since
-# the patches at a tile's edge see only half of their surroundings. All three are in patches.
+# the patches at a tile's edge see only half of their surroundings. All three are in patches, and are even, as
+# an image's sides are, so that a tile can be halved.
 TILE, OVERLAP = 20, 2
 STEP = TILE - OVERLAP
 MAX_PATCHES = 250_000
@@ -49,11 +50,11 @@ class Layout:
 
     @classmethod
     def of(cls, width: float, height: float, space: FeatureSpace) -> Layout:
-        most, smallest_defect = _square_side(space) ** 2, _cell(space)
+        most, smallest_defect = 2 * _square_side(space) ** 2, _cell(space)
         whole = math.sqrt(width * height) / _square_side(space)
         is_whole = whole <= smallest_defect
         cell = min(whole, smallest_defect)
-        rows, columns = (max(1, math.floor(side / cell + 0.5)) for side in (height, width))
+        rows, columns = (2 * max(1, math.floor(side / cell / 2 + 0.5)) for side in (height, width))
         if is_whole:
             rows, columns = min(rows, most), min(columns, most)
         elif rows * columns > MAX_PATCHES:
@@ -82,29 +83,15 @@ class Layout:
         return tiles[down[:, None], across, row[:, None], column]
 
 
-def patch_features(values: np.ndarray) -> np.ndarray:
-    """Turn a layer's (channels, rows, columns) map into (patches, channels) features of length 1."""
-    patches = np.ascontiguousarray(values.reshape(len(values), -1).T)
-    return np.asarray(patches / np.linalg.norm(patches, axis=1, keepdims=True))
-
-
-def add_patch_features(op: Builder, values: str) -> str:
-    patches = op("Transpose", op("Flatten", values, axis=2))
-    return op("Div", patches, op.length(patches))
-
-
 def add_map(op: Builder, image: str, space: FeatureSpace, of_tile: Callable[[str], str]) -> str:
     """Do as `Layout` does in ONNX. `of_tile` turns a tile's pixels into a value for each patch."""
-
-    def whole_numbers(value: Any) -> str:
-        return op.cast(value, np.int64)
-
     sides = op.cast(op("Shape", image, end=2), np.float64)
     whole = op("Div", op("Sqrt", op("ReduceProd", sides)), op.cast(_square_side(space), np.float64))
     smallest_defect = op.cast(_cell(space), np.float64)
     is_whole, cell = op("LessOrEqual", whole, smallest_defect), op("Min", whole, smallest_defect)
-    lengths = op("Max", whole_numbers(op("Add", op("Div", sides, cell), op.cast(0.5, np.float64))), 1)
-    lengths = op("Where", is_whole, op("Min", lengths, _square_side(space) ** 2), lengths)
+    pairs = op("Div", op("Div", sides, cell), op.cast(2, np.float64))
+    lengths = op("Mul", op("Max", op.cast(op("Add", pairs, op.cast(0.5, np.float64)), np.int64), 1), 2)
+    lengths = op("Where", is_whole, op("Min", lengths, 2 * _square_side(space) ** 2), lengths)
     tile = op("Where", is_whole, lengths, op("Min", lengths, TILE))
     last = op("Sub", lengths, tile)
     counts = op("Add", op("Div", op("Add", last, STEP - 1), STEP), 1)
