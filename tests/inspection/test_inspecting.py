@@ -87,6 +87,7 @@ def test_order_merging_and_files_change_nothing(plate, tmp_path):
     second.rename("spot", "blot")
     first.merge(second).save(tmp_path / "m.crl")
     assert file_bytes(Classifier.load(tmp_path / "m.crl")) == file_bytes(whole)
+    assert Classifier.load(tmp_path / "m.crl").info() == whole.info()
     assert Classifier.load(tmp_path / "m.crl", editable=False).predict(bad) == whole.predict(bad)
     assert first.remove(images=good[3]).removed == first.remove("blot").removed == 1
     assert file_bytes(first) == file_bytes(second.fit(good[:3]))

@@ -41,7 +41,7 @@ Backbone = Annotated[
 Size = Annotated[int | None, Option(metavar="PX", help="The input size of the last look. Larger is slower.")]
 Layer = Annotated[list[str] | None, Option(metavar="NAME", help="The timm network's layer to tap. Repeat it.")]
 Pool = Annotated[str | None, Option(metavar="NAME", help="How to pool that layer: avg, max, min, std or none.")]
-Window = Annotated[int | None, Option(metavar="N", help="Pool N x N squares of each class's mean, as the paper does.")]
+Window = Annotated[int | None, Option(metavar="N", help="Pool N x N squares of each class's mean.")]
 Head = Annotated[str | None, Option(metavar="NAME", help="whitened or cosine.")]
 
 Threads = Annotated[int | None, Option(help="How many cores to use. By default, all that are allowed.")]

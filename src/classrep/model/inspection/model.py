@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 class InspectionModel(BaseModel):
     """`turns` are the places in `TURNS` of the rotations and mirrors that the folds chose."""
 
-    head: PatchHead
+    patches: PatchHead
     limits: Limits
     turns: tuple[int, ...]
     is_calibrated: bool
@@ -59,7 +59,7 @@ class InspectionModel(BaseModel):
 
     def check_fits(self) -> None:
         channels = self.space.taps[0].shape[0]
-        if self.space.tiling is None or len(self.head.whitening.centre) != channels or not len(self.limits.scores):
+        if self.space.tiling is None or len(self.patches.whitening.centre) != channels or not len(self.limits.scores):
             raise ValueError("the head is for other features")
 
     def check(self, question: Question) -> None:
@@ -75,7 +75,7 @@ class InspectionModel(BaseModel):
         return [self.verdict(image, question.pass_rate) for _, image in looks.tiled()]
 
     def verdict(self, image: TiledImage, pass_rate: float) -> Verdict:
-        values = image.layout.joined([self.head.matcher.oddness(patches) for patches in image.tiles()])
+        values = image.layout.joined([self.patches.matcher.oddness(patches) for patches in image.tiles()])
         score, limit = score_of(values), self.limits.at(pass_rate)
         return Verdict(
             label=DEFECT if score > limit else GOOD,
@@ -87,7 +87,7 @@ class InspectionModel(BaseModel):
 
     def add_outputs(self, op: Builder, looks: GraphLooks, pass_rate: float) -> dict[str, Output]:
         self.check(Question(pass_rate=pass_rate))
-        values = op("Div", looks.patch_map(partial(self.head.matcher.add_oddness, op)), self.unit)
+        values = op("Div", looks.patch_map(partial(self.patches.matcher.add_oddness, op)), self.unit)
         score = add_score(op, values)
         return {
             "defect": Output(op("Greater", score, self.limits.at(pass_rate) / self.unit), bool, [1]),
@@ -105,7 +105,7 @@ class InspectionModel(BaseModel):
             "held_out_images": len(self.limits.scores) if self.is_calibrated else 0,
             "promised_pass_rate": self.limits.promised_rate if self.is_calibrated else None,
             "turns": len(self.turns),
-            "defect_examples": len(self.head.defects),
+            "defect_examples": len(self.patches.defects),
         }
 
     def account(self, *, by_class: bool) -> Account:
