@@ -8,7 +8,6 @@ import sys
 import zipfile
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image
 
@@ -16,7 +15,7 @@ from classrep import ClassrepError, Item, Prediction
 from classrep.labelling.ledger import LEDGER_FILE
 from classrep.labelling.listing import list_pile
 from classrep.labelling.sorting import sort_into_folders
-from classrep.labelling.verdict import Verdict, verdict_of, verdicts
+from classrep.labelling.sureness import Sureness, sureness_of
 from classrep.sources.find import labelled
 from classrep.sources.names import class_of
 
@@ -45,14 +44,10 @@ def sort(answers, output="out", **options):
     return sort_into_folders([(Item(path), answer) for path, answer in answers.items()], output, **options)
 
 
-def test_a_verdict_puts_unknown_before_unsure_and_trusts_an_answer_with_no_confidence():
-    assert [verdict_of(each) for each in (CAT, UNSURE, UNKNOWN)] == [Verdict.SURE, Verdict.UNSURE, Verdict.UNKNOWN]
-    assert verdict_of(UNSURE, 0.4) == Verdict.SURE
-    assert verdicts([True, False, False], [0.1, 0.1, np.nan]).tolist() == [
-        Verdict.UNKNOWN,
-        Verdict.UNSURE,
-        Verdict.SURE,
-    ]
+def test_sureness_puts_unknown_before_unsure_and_trusts_an_answer_with_no_confidence():
+    assert [sureness_of(each) for each in (CAT, UNSURE, UNKNOWN)] == [Sureness.SURE, Sureness.UNSURE, Sureness.UNKNOWN]
+    assert sureness_of(UNSURE, 0.4) == Sureness.SURE
+    assert sureness_of(Prediction(label="good")) == Sureness.SURE
 
 
 @pytest.mark.parametrize("link", [False, True])

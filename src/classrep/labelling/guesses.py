@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from classrep.labelling.pile import Pile
-from classrep.labelling.verdict import Verdict, verdict_of
+from classrep.labelling.sureness import Sureness, sureness_of
 from classrep.model.answers import Prediction
 from classrep.model.bank import Bank
 from classrep.model.base import BaseBank
@@ -19,7 +19,7 @@ NO_GUESS = -1
 _ROW = np.dtype(
     [
         ("choice", np.int32),  # a place in `choices`
-        ("verdict", np.int8),
+        ("sureness", np.int8),
         ("confidence", np.float32),
         ("familiarity", np.float32),
         ("is_quick", bool),  # it came from the class means, and the model has yet to give its own
@@ -53,11 +53,11 @@ class Guesses:
     def of_class(self, name: str) -> np.ndarray:
         """Say which rows are taken for a class. Unknown ones are taken for none."""
         has_name = np.array([name in choice for choice in self.choices] + [False])
-        return has_name[self.rows["choice"]] & (self.rows["verdict"] != Verdict.UNKNOWN)
+        return has_name[self.rows["choice"]] & (self.rows["sureness"] != Sureness.UNKNOWN)
 
     def counts(self, among: np.ndarray) -> Counter[str]:
         """Count by class, as `of_class` does, the rows of a mask."""
-        chosen = self.rows["choice"][among & (self.rows["verdict"] != Verdict.UNKNOWN)]
+        chosen = self.rows["choice"][among & (self.rows["sureness"] != Sureness.UNKNOWN)]
         counts = Counter[str]()
         for choice, count in zip(self.choices, np.bincount(chosen + 1)[1:].tolist(), strict=False):
             counts.update(dict.fromkeys(choice, count))
@@ -65,7 +65,7 @@ class Guesses:
 
     def chances(self) -> np.ndarray:
         """Give the model's own chance that each guess is right, or NaN. An unknown image may be of no class."""
-        is_unknown = self.rows["verdict"] == Verdict.UNKNOWN
+        is_unknown = self.rows["sureness"] == Sureness.UNKNOWN
         return self.rows["confidence"] * np.where(is_unknown, UNKNOWN_TRUST, 1)
 
     def answered(self, rows: np.ndarray, answers: Sequence[Prediction]) -> Guesses:
@@ -77,12 +77,12 @@ class Guesses:
                 places[choice] = len(choices)
                 choices.append(choice)
             confidence, familiarity = (np.nan if x is None else x for x in (answer.confidence, answer.familiarity))
-            verdict = verdict_of(doubted(answer))
+            sureness = sureness_of(doubted(answer))
             if answer.probabilities:
                 # The set is right only if every label is, and it is unsure if any one is.
                 chances = [p if name in choice else 1 - p for name, p in answer.probabilities.items()]
-                confidence, verdict = math.prod(chances), verdict_of(replace(answer, confidence=min(chances)))
-            table[row] = places[choice], verdict, confidence, familiarity, False, True
+                confidence, sureness = math.prod(chances), sureness_of(replace(answer, confidence=min(chances)))
+            table[row] = places[choice], sureness, confidence, familiarity, False, True
         return Guesses(table, tuple(choices))
 
     def after_edit(self, pile: Pile, before: BaseBank, after: BaseBank, renamed: Mapping[str, str]) -> Guesses:
@@ -108,11 +108,11 @@ class Guesses:
         earlier = np.array([place_of.get(renamed.get(name, name), NO_GUESS) for name in before.counts] + [NO_GUESS])
         was = earlier[_nearest_means(pile, before)[0]]
         is_close = likeness >= QUICK_LIKENESS
-        is_new = ~np.isin(np.arange(len(names)), earlier)[now] & (is_close | (table["verdict"] != Verdict.SURE))
+        is_new = ~np.isin(np.arange(len(names)), earlier)[now] & (is_close | (table["sureness"] != Sureness.SURE))
         moves = (table["choice"] == NO_GUESS) | is_new | (is_close & (now != was) & (table["choice"] == was))
-        stays_unknown = (table["verdict"] != Verdict.SURE) & (table["verdict"] != Verdict.UNSURE)
-        verdict = np.where(stays_unknown & ~is_close, Verdict.UNKNOWN, Verdict.UNSURE)
-        for name, value in (("choice", now[moves]), ("verdict", verdict[moves]), ("confidence", np.nan)):
+        stays_unknown = (table["sureness"] != Sureness.SURE) & (table["sureness"] != Sureness.UNSURE)
+        sureness = np.where(stays_unknown & ~is_close, Sureness.UNKNOWN, Sureness.UNSURE)
+        for name, value in (("choice", now[moves]), ("sureness", sureness[moves]), ("confidence", np.nan)):
             table[name][moves] = value
         table["is_quick"] |= moves
         return Guesses(table, tuple((name,) for name in names))

@@ -15,7 +15,7 @@ from classrep.labelling.choosing import choose
 from classrep.labelling.desk import State
 from classrep.labelling.estimate import Check, Estimate, estimate
 from classrep.labelling.grouping import groups_around, likest
-from classrep.labelling.verdict import Verdict
+from classrep.labelling.sureness import Sureness
 from classrep.model.answers import Question
 from classrep.model.bank import Bank
 
@@ -58,7 +58,7 @@ def mask_of(state: State, kind: Kind) -> np.ndarray:
         return np.ones(len(state.pile), bool)
     if kind in ("labelled", "unlabelled"):
         return state.is_labelled == (kind == "labelled")
-    return ~state.is_labelled & (state.guesses.rows["verdict"] == Verdict[kind.upper()])
+    return ~state.is_labelled & (state.guesses.rows["sureness"] == Sureness[kind.upper()])
 
 
 def class_counts(state: State) -> list[ClassCounts]:

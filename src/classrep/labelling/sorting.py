@@ -15,7 +15,7 @@ from classrep.images.reading import Reading
 from classrep.labelling.copies import Copy
 from classrep.labelling.listing import list_pile
 from classrep.labelling.sorted_folder import Present, SortedFolder, check_folder
-from classrep.labelling.verdict import DEFAULT_MIN_CONFIDENCE, Verdict, check_min_confidence, verdict_of
+from classrep.labelling.sureness import DEFAULT_MIN_CONFIDENCE, Sureness, check_min_confidence, sureness_of
 from classrep.model.answers import Prediction
 from classrep.model.familiarity import DEFAULT_PASS_RATE
 from classrep.sources.arguments import Images
@@ -127,9 +127,9 @@ class _Run:
                     self.result.removed += self._folder.remove(entry)
 
     def _folders_for(self, answer: Prediction) -> list[str]:
-        verdict = verdict_of(answer, self._min_confidence)
-        if verdict != Verdict.SURE:
-            return [UNKNOWN_FOLDER if verdict == Verdict.UNKNOWN else UNSURE_FOLDER]
+        sureness = sureness_of(answer, self._min_confidence)
+        if sureness != Sureness.SURE:
+            return [UNKNOWN_FOLDER if sureness == Sureness.UNKNOWN else UNSURE_FOLDER]
         labels: Sequence[str] = [answer.label] if answer.label is not None else answer.labels or ()
         return [self._folder.folder_for(label) for label in labels] or [NO_LABELS_FOLDER]
 

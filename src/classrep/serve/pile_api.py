@@ -14,7 +14,7 @@ from classrep.errors import ImageError
 from classrep.images.item import Item
 from classrep.labelling import actions, offers, results
 from classrep.labelling.desk import Desk, State
-from classrep.labelling.verdict import Verdict
+from classrep.labelling.sureness import Sureness
 from classrep.serve import pictures
 from classrep.serve.served import Served
 from classrep.serve.uploads import InMemoryRoute, Name, Uploads, contents_of
@@ -225,7 +225,7 @@ def _details(state: State, row: int) -> dict[str, Any]:
         "taken": first.result.taken,
         "labels": state.labels.get(row),
         "guess": state.undecided(row, names or ()) if row in state.labels else names,
-        "verdict": None if names is None else Verdict(guess["verdict"]).name.lower(),
+        "sureness": None if names is None else Sureness(guess["sureness"]).name.lower(),
         "confidence": None if math.isnan(confidence) else confidence,
         "is_quick": bool(guess["is_quick"]),
     }

@@ -101,7 +101,7 @@ function groupCard({ ids: core, fringe }) {
 // With only a class or two, everything is closest to one of them, so an unknown group is offered none.
 function commonGuess(tiles) {
   const commonest = (pick) => [...Map.groupBy(tiles, ({ details }) => details && pick(details))].find(([, own]) => own.length > tiles.length / 2)?.[0];
-  const isUnknown = commonest(({ verdict }) => verdict === "unknown");
+  const isUnknown = commonest(({ sureness }) => sureness === "unknown");
   const name = commonest(({ guess, confidence }) => confidence >= CLOSE && guess?.[0]);
   return { isUnknown, name: hasClass(name) && (!isUnknown || classes().length > 2) && name };
 }

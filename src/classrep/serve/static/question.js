@@ -37,7 +37,7 @@ export function question(id, { note, isCheck = false, onLabelled, extras = [] })
   }
 
   // Enter takes the first button only where the model has some grounds for it.
-  const favourite = () => node.details && (node.details.labels?.[0] ?? (node.details.verdict !== "unknown" && candidates?.[0]));
+  const favourite = () => node.details && (node.details.labels?.[0] ?? (node.details.sureness !== "unknown" && candidates?.[0]));
   const confirm = () => (takesSets() ? node.details && submit([...chosen.values()]) : favourite() ? submit([{ name: favourite() }]) : candidates && chooseOther());
 
   function draw() {

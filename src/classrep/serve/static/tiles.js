@@ -70,13 +70,13 @@ export async function refreshDetails() {
 on("answers", refreshDetails);
 
 // The user's own label is solid and ticked. A guess is outlined, and ends in a question mark or a confidence.
-export function tag({ labels, guess, verdict, confidence, is_quick }) {
+export function tag({ labels, guess, sureness, confidence, is_quick }) {
   const listed = (names) => named(names.join(", ") || "none");
   if (labels) return element("span", { className: "tag own", title: "Your label" }, "✓ ", listed(labels), guess.length > 0 && element("i", {}, `+ ${guess.join(", ")}?`));
   if (!guess) return "";
-  if (verdict === "unknown") return element("span", { className: "tag unknown", title: `Like none of the classes. The closest is ${guess[0]}.` }, "unknown");
+  if (sureness === "unknown") return element("span", { className: "tag unknown", title: `Like none of the classes. The closest is ${guess[0]}.` }, "unknown");
   const title = is_quick ? "A quick guess. The model's own answer follows." : "The model's guess";
-  return element("span", { className: `tag ${verdict}`, title }, listed(guess), element("small", {}, confidence === null || takesSets() ? "?" : percent(confidence)));
+  return element("span", { className: `tag ${sureness}`, title }, listed(guess), element("small", {}, confidence === null || takesSets() ? "?" : percent(confidence)));
 }
 
 export function tile(id, { onZoom, onDetails }) {
