@@ -82,6 +82,26 @@ def unopened(data: Data) -> list[Item]:
     return [item for each in sources_in(data) for item in _found(each.source, each)]
 
 
+def has_labels(data: Data, *, zipped_folder_counts: bool) -> bool:
+    """Whether a source says what its images show: by class folders, a table or annotations.
+
+    A zip that holds one folder of images may be one class, or just that folder. `zipped_folder_counts` says the first.
+    """
+    if isinstance(data.source, Item):
+        return data.source.label is not None
+    if isinstance(data.source, str | os.PathLike):
+        if tree.is_folder(root := os.fspath(data.source)):
+            inside = tree.listing_or_refuse(root)
+            is_one_zipped = tree.is_archive(root) and len(inside.folders) == 1 and not inside.files
+            if inside.folders and (zipped_folder_counts or not is_one_zipped or _unwrapped(root) != root):
+                return True
+            if label_table(root, data) is not None or boxes_in_folder(root, data, need_labels=True) is not None:
+                return True
+    elif not data_frames.is_table(data.source):
+        return False
+    return any(item.label is not None for item in unopened(data))
+
+
 def is_clip(item: Item) -> bool:
     """Whether an item names a video whose frames are yet to be listed."""
     return isinstance(item.source, str | os.PathLike) and is_video(item.path or "") and "://" not in str(item.path)

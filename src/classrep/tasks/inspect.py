@@ -26,13 +26,13 @@ from classrep.judging import answers_for, seen_in_training
 from classrep.model.answers import Question
 from classrep.model.bank import group_of
 from classrep.model.contents import Contents
-from classrep.model.inspection.bank import FULL, Depth, Example, InspectionBank
+from classrep.model.inspection.bank import FULL, Depth, Example, InspectionBank, means_good
 from classrep.model.inspection.evaluation import Inspected, InspectionEvaluation, summarise
 from classrep.model.inspection.model import GOOD
-from classrep.sources import data_frames, tree
+from classrep.sources import tree
 from classrep.sources.arguments import Images, labelled_items
 from classrep.sources.data import Data
-from classrep.sources.find import labelled, unopened
+from classrep.sources.find import has_labels, labelled
 from classrep.sources.objects import sources_in
 from classrep.tasks.base import FeatureChoice, Task
 from classrep.tasks.masks import Masks
@@ -145,7 +145,10 @@ class Inspect(Task[InspectionBank]):
 
     def _label_of(self, sources: Sequence[Data]) -> str | None:
         """Give `good` if the images have no labels and may be taken for good, and None if they have their own."""
-        if any(map(_has_labels, sources)):
+        has_own = (
+            has_labels(each, zipped_folder_counts=not self.is_new) for each in sources if not _is_good_folder(each)
+        )
+        if any(has_own):
             return None
         if self.is_new or all(map(_is_in_good_folder, sources)):
             return GOOD
@@ -155,7 +158,7 @@ class Inspect(Task[InspectionBank]):
         )
 
     def _checked(self, items: list[Item]) -> list[Item]:
-        items = [replace(item, label=GOOD) if str(item.label).casefold() == GOOD else item for item in items]
+        items = [replace(item, label=GOOD) if means_good(str(item.label)) else item for item in items]
         if self.is_new and GOOD not in (names := self.names(items)):
             raise ClassrepError(
                 f"None of the classes ({some(sorted(names))}) is named `{GOOD}`, so it isn't known which parts are. "
@@ -164,13 +167,11 @@ class Inspect(Task[InspectionBank]):
         return items
 
 
-def _has_labels(data: Data) -> bool:
-    if isinstance(data.source, Item):
-        return data.source.label is not None
-    if isinstance(data.source, str | os.PathLike) and tree.is_folder(path := os.fspath(data.source)):
-        return not _is_in_good_folder(data) and bool(tree.listing_or_refuse(path).folders)
-    may_be_table = isinstance(data.source, str | os.PathLike) or data_frames.is_table(data.source)
-    return may_be_table and any(item.label is not None for item in unopened(data))
+def _is_good_folder(data: Data) -> bool:
+    """Whether a source is a folder named good. Its subfolders then aren't classes, unless one is named so too."""
+    if not isinstance(data.source, str | os.PathLike) or not tree.is_folder(path := os.fspath(data.source)):
+        return False
+    return _is_in_good_folder(data) and not any(map(means_good, tree.listing_or_refuse(path).folders))
 
 
 def _is_in_good_folder(data: Data) -> bool:
@@ -178,7 +179,7 @@ def _is_in_good_folder(data: Data) -> bool:
     if not isinstance(data.source, str | os.PathLike):
         return False
     path = PurePath(os.path.abspath(data.source))  # noqa: PTH100  A link keeps its own name.
-    return (path if tree.is_folder(str(path)) else path.parent).name.casefold() == GOOD
+    return means_good((path if tree.is_folder(str(path)) else path.parent).name)
 
 
 def _depths(bank: InspectionBank, embedder: Embedder, items: Sequence[Item]) -> dict[int, Depth]:

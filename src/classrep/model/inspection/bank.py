@@ -32,6 +32,11 @@ FULL, BRIEF = Depth(512, 200), Depth(256)
 FULL_GOOD, KEPT_GOOD, KEPT_DEFECTS = 16, MOST_HELD_OUT, 32
 
 
+def means_good(name: str) -> bool:
+    """Under any of its usual names, a folder of good parts mustn't be taken for a kind of defect."""
+    return name.casefold() in (GOOD, "ok", "okay", "normal", "pass")
+
+
 def depth_of(label: str, rank: int) -> Depth | None:
     """Say how much is kept of the image that has this rank by id in its class."""
     if label == GOOD and rank < FULL_GOOD:
@@ -107,7 +112,7 @@ class InspectionBank(BaseBank):
 
     def depths(self, label: str, new_ids: Iterable[int]) -> dict[int, Depth]:
         """Say which of some images a class would keep, and how much of each. The others needn't be looked at."""
-        kept = {each.id: each for each in self.classes.get(label, Kind()).examples}
+        kept = (each.id for each in self.classes.get(label, Kind()).examples)
         ranked = enumerate(sorted({*kept, *new_ids}))
         return {key: depth for rank, key in ranked if (depth := depth_of(label, rank))}
 
@@ -126,8 +131,9 @@ class InspectionBank(BaseBank):
 
     def rename(self, old: str, new: str, *, merge: bool = False) -> InspectionBank:
         check_renaming(old, new, self.classes, merge=merge)
-        if old != new and (old == GOOD or (new == GOOD and not merge)):
-            raise ClassrepError(f"An inspection knows good parts by the name {GOOD!r}. Rename only kinds of defect.")
+        if old != new and (old == GOOD or (means_good(new) and not (merge and new == GOOD))):
+            name = old if old == GOOD else new
+            raise ClassrepError(f"To an inspection, {name!r} means good parts. Rename only kinds of defect.")
         return self.remove([old]).merge(InspectionBank({new: self.classes[old]}))
 
     def merge(self, other: InspectionBank) -> InspectionBank:

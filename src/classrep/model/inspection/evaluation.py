@@ -12,14 +12,13 @@ import numpy as np
 from classrep.accounts import Account, Table, counted, estimate, percent
 from classrep.features.embedded import Skipped
 from classrep.model.answers import Prediction
-from classrep.model.evaluation import flattery
+from classrep.model.evaluation import MAX_MISTAKES, flattery
 from classrep.model.inspection.model import DEFECT, GOOD
 from classrep.model.outlook import wilson_interval
 
 if TYPE_CHECKING:
     from classrep.images.item import Item
 
-MAX_MISTAKES = 100
 # Pixels are counted in bins of score, which bounds the memory that judging maps takes.
 BINS, HIGHEST_BINNED = 1024, 8.0
 TABLED_FALSE_REJECTS = (0.0, 0.01, 0.05, 0.1, 0.2)
@@ -136,6 +135,8 @@ class InspectionEvaluation:
         if self.by_kind:
             rows = [[kind, f"{r.images:,}", percent(r.caught), percent(r.auroc)] for kind, r in self.by_kind.items()]
             account.append(Table(["kind of defect", "images", "caught", "AUROC"], rows))
+        if len(self.by_kind) > 1 and not self.good_images:
+            account.append(f"All of those count as defects. If one holds good parts, name it `{GOOD}`.")
         if self.curve:
             points = ([p for p in self.curve if p.false_rejects <= most][-1] for most in TABLED_FALSE_REJECTS)
             rows = [[f"{p.limit:.2f}", percent(p.false_rejects), percent(p.escapes)] for p in dict.fromkeys(points)]
