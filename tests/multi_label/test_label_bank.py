@@ -123,3 +123,24 @@ def test_a_released_file_opens_with_the_same_answers():
     assert sum(bool(record.settled) for record in contents.bank.records.values()) == 1
     chances = contents.model().probabilities(3 * np.cos(np.arange(SPACE.width))[None])[0]
     assert chances == pytest.approx([0.39207, 0.01655], abs=1e-4)
+
+
+def test_a_label_that_has_lost_its_sample_is_never_given_and_comes_back_with_its_images(small_limits, tmp_path):
+    rows = planted(150, RATES)
+    whole = EMPTY.add(rows)
+    bank = whole.forget(key for key in whole.samples if "dog" in whole.records[key].shown)
+    (tmp_path / "m.crl").write_bytes(stored(bank))
+    model = read_model(tmp_path / "m.crl").contents.model()
+    assert "dog" in model.summary()["needs_more_images"]
+    column = model.labels.index("dog")
+    assert (model.probabilities(np.array([row.features for row in rows]))[:, column] < model.thresholds[column]).all()
+    assert stored(bank.add(rows)) == stored(whole)
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_images_that_all_look_the_same_give_a_model_that_opens(count, tmp_path):
+    first = planted(1, RATES)[0]
+    rows = [saying(first._replace(id=n + 1), ["dog"] if n % 2 else ["cat"], ["cat", "dog"]) for n in range(count)]
+    (tmp_path / "m.crl").write_bytes(stored(EMPTY.add(rows)))
+    model = read_model(tmp_path / "m.crl").contents.model()
+    assert np.isfinite(model.probabilities(first.features[None])).all()

@@ -167,3 +167,9 @@ def test_the_commands_of_the_guide(scenes, shapes, command, tmp_path, monkeypatc
     assert "zebra" in json.loads(command("info", "tags.crl", "--json"))["thresholds"]
     assert "Surest mistakes" in Path("report.html").read_text()
     assert len(Classifier(task="multi-label").steps.items("corrected.csv")) == 32
+
+
+def test_a_correction_that_takes_a_label_s_last_image_says_so(tagger, scenes, caplog):
+    tagger.add(scenes[0] / "43.png", label="moon")
+    tagger.add(scenes[0] / "43.png", label="star", move=True)
+    assert "moon" not in tagger.classes and "The label moon is gone" in caplog.text

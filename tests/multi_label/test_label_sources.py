@@ -150,3 +150,15 @@ def test_annotations_give_whole_images_with_boxes_but_crops_to_a_classifier(fold
         "horse": (20, 10, 40, 20),
     }
     assert all(item.box for item in labelled(folder))
+
+
+def test_lists_of_one_class_number_are_not_multi_hot(folder):
+    paths = [folder / name for name in WANTED]
+    assert [item.labels for item in STEPS.items(paths, [[0], [1], [1]])] == [("0",), ("1",), ("1",)]
+    assert [item.labels for item in STEPS.items(paths, np.array([[0], [1], [1]]))] == [(), ("0",), ("0",)]
+
+
+@pytest.mark.parametrize("cells", [["camel;horse", "horse", "camel"], ["['camel', 'horse']", "['horse']", "['camel']"]])
+def test_a_column_that_the_user_has_read_never_becomes_classes(folder, cells):
+    with pytest.raises(ClassrepError, match=r"In `labels`, .*multi-label"):
+        Classifier("fast").fit([folder / name for name in WANTED], pd.Series(cells))

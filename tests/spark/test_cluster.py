@@ -175,3 +175,22 @@ def test_label_sets_equal_local_ones(spark, awkward, shapes, tmp_path):
     assert (good.labels, bad.labels, bad.probabilities, bad.error) == (["star"], None, None, failed.error)
     assert good.probabilities == pytest.approx(expected.probabilities, abs=1e-5)
     assert "tags" in add_predictions(frame, local, prediction_col="tags").columns
+
+
+def test_an_inspection_gives_the_local_verdicts(spark, awkward, shapes):
+    local = Classifier(task="inspect", size=56).fit(sorted((shapes / "train/star").iterdir())[:4])
+    paths = [shapes / "train/star/0.png", awkward / "house/0.png", awkward / "house/broken.jpg"]
+    frame = unlabelled_frame(spark, *paths, model=local)
+    rows = sorted(add_predictions(frame, local, pass_rate=0.3).collect(), key=lambda row: row.position)
+    answers = local.predict(paths, pass_rate=0.3)
+    assert [answer.label for answer in answers] == ["good", "defect", None]
+    for row, answer in zip(rows, answers, strict=True):
+        assert (row.prediction, row.regions, row.error) == (answer.label, answer.to_dict().get("regions"), answer.error)
+        assert row.defect_score == pytest.approx(answer.defect_score, rel=1e-3)
+    with pytest.raises(ClassrepError, match="needs images"):
+        add_predictions(spark.createDataFrame([([1.0],)], "features array<float>"), local)
+
+
+def test_lists_of_labels_never_become_a_class(spark):
+    with pytest.raises(ClassrepError, match="multi-label"):
+        fit(spark.createDataFrame([("a.png", ["camel", "horse"])], "path string, label array<string>"))

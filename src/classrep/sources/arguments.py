@@ -15,6 +15,7 @@ from classrep.images.item import ImageLike, Item
 from classrep.sources import data_frames, tree
 from classrep.sources.data import Data
 from classrep.sources.find import expand, is_clip, labelled
+from classrep.sources.label_lists import refuse_lists_as_text
 from classrep.sources.labels import class_name, group_name, is_missing
 from classrep.sources.names import is_video
 from classrep.sources.objects import sources_in
@@ -47,8 +48,10 @@ def labelled_items(
     """Pair images with one label each, or give them all one `label`, or take the labels that they carry."""
     if isinstance(labels, str):
         labels, label = None, labels
-    items = []
-    for place, (data, name, group) in enumerate(paired(images, labels, label, groups)):
+    items, rows = [], paired(images, labels, label, groups)
+    if labels is not None:
+        refuse_lists_as_text((name for _, name, _ in rows), "`labels`")
+    for place, (data, name, group) in enumerate(rows):
         has_labels = isinstance(data.source, str | os.PathLike) or data_frames.is_table(data.source)
         for item in labelled(data) if name is None and labels is None and has_labels else expand(data):
             chosen = item.label if is_missing(name) else name

@@ -35,7 +35,7 @@ class LabelColumn:
     def of(cls, cells: Sequence[object], names: Sequence[str] | None = None) -> LabelColumn:
         """Names often hold a comma, so a comma parts labels only where the column shows that it does."""
         filled = [(cell, _members(cell)) for cell in cells if not is_blank(cell)]
-        if filled and _are_multi_hot([members for _, members in filled]):
+        if filled and _are_multi_hot(filled):
             return cls(is_multi_hot=True, names=names)
         texts = {text_of(cell) for cell, members in filled if members is None}
         separator = next((each for each in SEPARATORS if any(each in text for text in texts)), ";")
@@ -82,6 +82,17 @@ def refuse_joined(cells: Iterable[object]) -> None:
             )
 
 
+def refuse_lists_as_text(labels: Iterable[object], where: str) -> None:
+    """Check class names as a table's cells are checked, since they are often a column that the user has read."""
+    texts = sorted({label for label in labels if isinstance(label, str)})
+    try:
+        refuse_joined(texts)
+        for text in texts:
+            label_of(text, None)
+    except ClassrepError as error:
+        raise ClassrepError(f"In {where}, {error}") from None
+
+
 def _plainly_parts(separator: str, texts: Collection[str]) -> bool:
     """Whether most of the cells that hold a separator share a part with others, as lists do and names don't.
 
@@ -95,10 +106,13 @@ def _plainly_parts(separator: str, texts: Collection[str]) -> bool:
     return bool(joined) and 2 * sum(not shared.isdisjoint(parts) for parts in joined) >= len(joined)
 
 
-def _are_multi_hot(lists: Sequence[list[Any] | None]) -> bool:
-    """Whether all are rows of 0 and 1 of one length. Lists of class numbers never all look like that."""
+def _are_multi_hot(cells: Sequence[tuple[object, list[Any] | None]]) -> bool:
+    """Whether some cells' members are all rows of 0 and 1 of one length. A plain `[0]` or `[1]` is a class number."""
+    lists = [members for _, members in cells]
     lengths = {None if members is None else len(members) for members in lists}
     if len(lengths) > 1 or lengths & {None, 0}:
+        return False
+    if lengths == {1} and not all(hasattr(cell, "ndim") for cell, _ in cells):
         return False
     return all(isinstance(flag, int | float) and flag in (0, 1) for members in lists for flag in members or ())
 

@@ -43,6 +43,8 @@ def add_predictions(
     source, question = Input.of(frame, input_col, box_col), model.question(top, pass_rate, classes)
     require_space_id(source.space_id, model.space)
     is_features = source.is_features
+    if is_features and model.space.tiling is not None:
+        raise ClassrepError(f"An inspection needs images, and {source.name} holds features. Give another input_col.")
     delivery = deliver(frame.sparkSession, model, backbones=not is_features, heads=True)
     fields = [*model.fitted.answer_type.answer_fields(), EXTRA_FIELDS["taken"]]
     kinds = {field.name: _spark_type(field.kind) for field in fields} | {"error": "string"}

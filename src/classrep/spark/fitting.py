@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 from pyspark.sql import DataFrame, functions
-from pyspark.sql.types import IntegralType
+from pyspark.sql.types import ArrayType, IntegralType
 
 from classrep.classifier import Classifier
 from classrep.editing import Change
@@ -27,6 +27,7 @@ from classrep.features.space import FeatureSpace
 from classrep.images.settling import Measure, settled_by
 from classrep.model.bank import Bank, Row
 from classrep.model.representative import Representative
+from classrep.sources.label_lists import refuse_lists_as_text
 from classrep.sources.labels import class_name
 from classrep.spark.delivery import Delivery, deliver
 from classrep.spark.rows import Input, column, embed_values, settle_or_embed_values
@@ -70,6 +71,11 @@ def fit(
     `partitions` sets the number of tasks in each stage; by default images are embedded as the frame divides them.
     """
     source, spark = Input.of(frame, input_col, box_col), frame.sparkSession
+    if label_col in frame.columns and isinstance(frame.schema[label_col].dataType, ArrayType):
+        raise ClassrepError(
+            f"The column {label_col} holds lists, and Spark fits only one class an image. "
+            'Fit `Classifier(task="multi-label")` on one machine; that model can still predict on Spark.'
+        )
     if backbone is None and source.is_features:
         first = frame.where(source.value.isNotNull()).select(functions.size(source.value)).head()
         if first is None or not first[0]:
@@ -149,6 +155,7 @@ def _finish(gathered: _Gathered, model: Classifier, *, has_integer_labels: bool)
     require_images({row.label for row in gathered.failures} - {None} - classes.keys())
     if not classes:
         raise ClassrepError("The DataFrame has no labelled rows. Give at least one.")
+    refuse_lists_as_text(classes, "the DataFrame")
     bank = Bank(model.space.width, classes)
     contents = model.contents.with_bank(bank, {name: int(name) for name in classes} if has_integer_labels else {})
     change = Change(added=bank.images, unchanged=gathered.rows - bank.images, skipped=tuple(skipped))

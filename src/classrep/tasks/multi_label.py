@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -31,6 +32,7 @@ from classrep.sources.label_sets import whole_images
 from classrep.tasks.base import FeatureChoice, Task
 
 HEAD = "regions"
+log = logging.getLogger(__name__)
 
 
 class MultiLabel(Task[LabelBank]):
@@ -103,6 +105,8 @@ class MultiLabel(Task[LabelBank]):
                 yield Row(result.id, result.features, record_of(result.item))
 
         grown = bank.add(rows(), corrected=move)
+        for label in sorted(bank.counts.keys() - grown.counts.keys()):
+            log.warning("The label %s is gone, as no image has it any more.", label)
         pairs = [(bank.records.get(key, Record()), grown.records.get(key, Record())) for key in ids]
         changed = sum(before != after for before, after in pairs)
         return grown, Change(
@@ -111,7 +115,8 @@ class MultiLabel(Task[LabelBank]):
 
     def remove_images(self, bank: LabelBank, results: Sequence[Embedded]) -> LabelBank:
         left = bank.forget(result.id for result in results)
-        for label in sorted(bank.counts.keys() - left.counts.keys()):
+        if emptied := bank.counts.keys() - left.counts.keys():
+            label = min(emptied)
             raise ClassrepError(f"That would leave the label {label!r} with no image. Remove the label by its name.")
         return left
 
