@@ -4,6 +4,7 @@ import csv
 import io
 import random
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from classrep.labelling.actions import Assignment
 from classrep.labelling.desk import Desk
 from classrep.labelling.estimate import Check, estimate
 from classrep.labelling.journal import Journal
-from classrep.labelling.pile import Picture
+from classrep.labelling.pile import FeatureFile, Picture
 from classrep.store import Store, Unavailable
 
 SPACE, KINDS, EACH = FeatureSpace.of_vectors(32), 5, 40
@@ -184,6 +185,37 @@ def test_another_programs_edits_are_kept_and_never_undone(open_desk):
     assert desk.settle().model.classes == {"kind 1": 15}
 
 
+def test_an_undo_neither_merges_nor_relabels_what_another_program_made(open_desk):
+    label_kinds(desk := open_desk(paused=True), [0, 1])
+    labelled, renamed = label(desk, [199], "stray"), actions.rename(desk, "kind 0", "first")
+    desk.notebook.save()
+    with Classifier.edit(desk.store.path) as model:
+        model.rename("stray", "kind 0")
+    for done in (renamed, labelled):
+        with pytest.raises(ClassrepError, match="another program"):
+            actions.undo(desk, done.step)
+    assert desk.settle().model.classes == {"first": 5, "kind 0": 1, "kind 1": 5}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_upload_of_a_file_of_the_folder_is_no_second_file_and_can_be_deleted(open_desk, order):
+    desk, result = open_desk(paused=True, count=10), Embedded(Item(b""), IDS[10], FEATURES[10])
+    for picture in [Picture("upload", result, is_upload=True), Picture("file", result)][::order]:
+        desk.add([picture], SPACE)
+    assert ([each.name for each in desk.state.pile.pictures[10]], len(desk.state.pile.uploaded)) == (["file"], 1)
+    desk.delete_uploads()
+    assert (len(desk.state.pile), len(desk.state.pile.uploaded)) == (11, 0)
+
+
+def test_a_full_disk_while_deleting_uploads_spoils_no_features(open_desk, monkeypatch):
+    desk = open_desk(paused=True, count=10)
+    with monkeypatch.context() as patch, pytest.raises(Unavailable):
+        patch.setattr(FeatureFile, "written", Mock(side_effect=OSError("No space left on device")))
+        desk.delete_uploads()
+    desk.add([Picture("late", Embedded(Item(b""), IDS[10], FEATURES[10]))], SPACE)
+    assert (desk.state.pile.features == FEATURES[:11]).all()
+
+
 def test_one_desk_has_a_model_at_a_time_and_a_deleted_model_starts_afresh(open_desk):
     desk = open_desk(paused=True)
     label_kinds(desk, [0])
@@ -210,6 +242,16 @@ def test_groups_and_questions_leave_out_what_is_dealt_with(open_desk):
     assert [is_check for _, is_check in questions] == [False, False, True] * 3
     for rows in ([row for each in groups for row in (*each.rows, *each.fringe)], [row for row, _ in questions]):
         assert len(set(rows) - set(state.labels) - set(range(20, 30))) == len(rows)
+
+
+def test_new_kinds_come_first_on_a_card_that_still_holds_last_weeks_images(open_desk):
+    label_kinds(desk := open_desk(paused=True), range(4))
+    desk.notebook.save()
+    desk.crash()
+    desk = open_desk(paused=True, count=4 * EACH + 2)
+    assert not offers.groups(desk.current(), 4)  # The model has yet to say which are new.
+    del desk._wake
+    assert {4 * EACH, 4 * EACH + 1} <= set(offers.groups(answered(desk), 4)[0].rows)
 
 
 def test_only_spot_checks_count_in_the_estimate_until_they_are_undone(open_desk):

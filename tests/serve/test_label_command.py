@@ -5,6 +5,7 @@ import io
 import random
 import threading
 import time
+import zipfile
 
 import httpx
 import numpy as np
@@ -75,6 +76,9 @@ def test_images_are_reached_only_by_id_and_only_under_the_folder(service, model_
         star.unlink()
         star.symlink_to(shapes / "later/face/0.png")
         assert client.get(route, params={"large": True}).status_code == 404
+        archive = zipfile.ZipFile(io.BytesIO(client.get("/v1/pile/sorted.zip").content))
+        assert len(archive.namelist()) == 35
+        assert star.read_bytes() not in map(archive.read, archive.namelist())
         assert [client.get(f"/v1/pile/images/{each}").status_code for each in ("0" * 16, "inside.png")] == [404, 422]
 
 

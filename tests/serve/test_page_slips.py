@@ -9,6 +9,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from classrep import Classifier
+from classrep.sources.names import APART_FOLDERS
 
 START = {"house": 8, "star": 8, "target": 8}
 
@@ -117,6 +118,21 @@ def test_a_finishing_upload_leaves_the_name_that_is_being_typed(visit, page, sha
     expect(name).to_be_focused()
 
 
+def test_a_number_key_labels_the_group_on_the_screen_and_then_the_next(visit, page, shapes):
+    visit(shapes / "test")
+    expect(page.locator(".group").nth(2)).to_be_attached()
+    first, second, third = page.query_selector_all(".group")[:3]
+    first.query_selector(".tile").focus()
+    # The focus is in a group above the screen, and the top of the one in sight is cut off.
+    second.evaluate("card => ((card.style.minHeight = '200vh'), card.scrollIntoView({ block: 'center' }))")
+    page.keyboard.press("1")
+    second.wait_for_element_state("hidden")
+    first.scroll_into_view_if_needed()
+    for key, group in (("2", first), ("3", third)):
+        page.keyboard.press(key)
+        group.wait_for_element_state("hidden")
+
+
 def test_the_same_photos_in_a_second_class_are_moved_with_a_notice(visit, page, model_file, shapes):
     visit()
     drop(page, page.locator("#classes li", has_text="house"), sorted(shapes.glob("train/star/*"))[:3])
@@ -129,6 +145,9 @@ def test_the_same_photos_in_a_second_class_are_moved_with_a_notice(visit, page, 
 def test_a_dropped_folder_of_class_folders_becomes_those_classes(service, page, shapes, tmp_path):
     shutil.copytree(shapes / "test", folder := tmp_path / "mine")
     shutil.copy(folder / "star/0.png", folder / "house/also a star.png")
+    for number, apart in enumerate(APART_FOLDERS):
+        (folder / apart).mkdir()
+        shutil.copy(shapes / f"later/face/{number}.png", folder / apart)
     page.goto(service(tmp_path / "new.crl"))
     drop(page, page.locator("#no-groups h2"), [folder])
     button(page, "Yes, label each image by its folder").click()

@@ -41,7 +41,8 @@ def test_number_keys_toggle_the_labels_of_a_multi_label_model(service, page, sha
     expect(page.locator(".answers .primary")).to_contain_text("Confirm 0 labels")
     page.keyboard.press("Enter")
     told(page, "having none of the labels")
-    rows = csv.DictReader(io.StringIO(httpx.get(f"{address}v1/pile/answers.csv", trust_env=False).text))
+    table = httpx.get(f"{address}v1/pile/answers.csv", trust_env=False, timeout=60).text
+    rows = csv.DictReader(io.StringIO(table))
     assert [(row["path"], row["labels"], row["by"]) for row in rows] == [
         ("house.png", "", "user"),
         ("star.png", "star;target", "user"),
@@ -56,7 +57,7 @@ def test_number_keys_toggle_the_labels_of_a_multi_label_model(service, page, sha
         told(page, "Undid")
     expect(page.locator("#undo")).to_be_disabled()
     expect_saved(path, model.classes)
-    httpx.get(f"{address}v1/classes", trust_env=False)  # Waits for the file.
+    httpx.get(f"{address}v1/classes", trust_env=False, timeout=60)  # Waits for the file.
     assert Classifier.load(path).bank.records == model.bank.records
     open_view(page, "Try")
     choose_files(page, page.locator("#try-files"), [shapes / "test/target/0.png"])

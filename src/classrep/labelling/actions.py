@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from classrep.accounts import counted
 from classrep.classifier import Classifier
 from classrep.editing import refuse_twins
 from classrep.errors import ClassrepError
@@ -179,24 +180,20 @@ def _story(state: State, changed: dict[int, Labels | None], same: int, torn: int
     if not changed:
         story = "Nothing changed."
     elif sets == {None}:
-        story = f"Cleared the label of {_images(len(changed))}."
+        story = f"Cleared the label of {counted(len(changed), 'image')}."
     elif len(sets) == 1:
-        names = sets.pop()
-        story = f"Labelled {_images(len(changed))} as {', '.join(names) if names else 'having none of the labels'}."
+        names = ", ".join(sets.pop() or ()) or "having none of the labels"
+        story = f"Labelled {counted(len(changed), 'image')} as {names}."
     else:
-        story = f"Labelled {_images(len(changed))}."
+        story = f"Labelled {counted(len(changed), 'image')}."
     if moved:
         story += f" Moved {', '.join(f'{count:,} from {name}' for name, count in moved.most_common(3))}"
         story += ", and more." if len(moved) > 3 else "."
     if same:
-        story += f" {_images(same)} needed no change."
+        story += f" {counted(same, 'image')} needed no change."
     if torn:
-        story += f" Left out {_images(torn)} that came under two classes."
+        story += f" Left out {counted(torn, 'image')} that came under two classes."
     return story
-
-
-def _images(count: int) -> str:
-    return f"{count:,} image{'s' * (count != 1)}"
 
 
 def _checks(state: State, changed: dict[int, Labels | None]) -> list[Check]:

@@ -49,6 +49,7 @@ class State:
     waiting: int | None = None
     skipped: tuple[Skipped, ...] = ()
     version: int = 0
+    is_edited: bool = False  # since the desk was opened
     started: float = field(default_factory=time.monotonic)
 
     @cached_property
@@ -154,10 +155,13 @@ class Desk:
         if self.state.waiting != 0:
             raise ClassrepError("The pile is still being read. Try again when it has been.")
         with self._growing, self.notebook.lock:
+            guesses, file = self.state.guesses, self._new_file()
+            rows = [row for row, own in enumerate(self.state.pile.pictures) if not own[0].is_upload]
+            with private("written", "The pile's features"):
+                pile = self.state.pile.only(rows, file)
             self.intake.delete_uploads()
-            pile, guesses, self._file = self.state.pile, self.state.guesses, self._new_file()
-            rows = [row for row, own in enumerate(pile.pictures) if not all(each.is_upload for each in own)]
-            self._update(pile=pile.only(rows, self._file), guesses=replace(guesses, rows=guesses.rows[rows]))
+            self._file = file
+            self._update(pile=pile, guesses=replace(guesses, rows=guesses.rows[rows]))
 
     def add(self, arrived: Sequence[Picture], space: FeatureSpace) -> None:
         """Add images that are already embedded."""
@@ -194,9 +198,8 @@ class Desk:
         if model is not state.model:
             if model.space.looks != state.pile.space.looks or model.task != state.model.task:
                 raise ClassrepError("The model file was replaced by one of another kind. Start the service again.")
-            self._update(
-                model=model, guesses=state.guesses.after_edit(state.pile, state.model.bank, model.bank, renamed)
-            )
+            guesses = state.guesses.after_edit(state.pile, state.model.bank, model.bank, renamed)
+            self._update(model=model, guesses=guesses, is_edited=True)
 
     def _read(self, listed: Sequence[Item] | None) -> None:
         try:

@@ -1,7 +1,11 @@
-"""The edits that the page makes to a model's bank. Each can be stored, and comes with the edit that undoes it."""
+"""The edits that the page makes to a model's bank. Each can be stored, and comes with the edit that undoes it.
+
+An edit's `at_stake` sums up what it would overwrite in a model, so that an undo can tell if others have changed that.
+"""
 
 from __future__ import annotations
 
+import hashlib
 import io
 import json
 from collections.abc import Sequence
@@ -33,6 +37,11 @@ class Relabel:
         bank = Holdings.of(model.bank).with_examples(examples, self.arrays["features"])
         return Classifier.of(model.contents.with_bank(bank).in_space(space), model.embedder.with_reading(space.reading))
 
+    def at_stake(self, model: Classifier) -> str:
+        ids = np.array([Example(*each).id for each in self.examples], np.uint64)
+        held = Holdings.of(model.bank).labels_by_row(ids)
+        return hashlib.sha256(ascii([held.get(row, ()) for row in range(len(ids))]).encode()).hexdigest()
+
 
 @dataclass(frozen=True, eq=False)
 class Rename:
@@ -44,6 +53,9 @@ class Rename:
 
     def applied(self, model: Classifier) -> Classifier:
         return model.with_bank(model.bank.rename(self.old, self.new, merge=True))
+
+    def at_stake(self, model: Classifier) -> str:
+        return "a merge" if self.new in model.classes else "nothing"
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +79,9 @@ class Replace:
         if self.counts:
             bank = bank.merge(bank.from_arrays(self.counts, self.arrays, model.space))
         return model.with_bank(bank)
+
+    def at_stake(self, model: Classifier) -> str:
+        return Holdings.of(model.bank).fingerprint(self.names)
 
 
 Edit: TypeAlias = Relabel | Rename | Replace

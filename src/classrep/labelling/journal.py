@@ -35,11 +35,11 @@ COMMIT;
 
 @dataclass(frozen=True)
 class Step:
-    """Something that the user did. If it `expects` a fingerprint, undoing it is safe only while its classes have it."""
+    """Something that the user did. Undoing it is safe only while the inverse has at stake what it `expects`."""
 
     story: str
     inverse: Edit
-    expects: str | None = None
+    expects: str
     checks: Sequence[Check] = ()
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from classrep.classifier import Classifier
 from classrep.errors import ClassrepError
-from classrep.labelling.edits import Edit, Replace
+from classrep.labelling.edits import Edit
 from classrep.labelling.estimate import Check
 from classrep.labelling.holdings import Holdings
 from classrep.labelling.journal import Journal, Step
@@ -46,8 +46,7 @@ class Notebook:
             self._saved = self.store.replace(lambda latest: latest)
         if self._journal.note("backbones") != _backbones(model):
             self._journal.set_note("backbones", _backbones(model))
-        expects = _fingerprint(model, inverse.names) if isinstance(inverse, Replace) else None
-        number = self._journal.record(edit, Step(story, inverse, expects, checks))
+        number = self._journal.record(edit, Step(story, inverse, inverse.at_stake(model), checks))
         self._took(model)
         return number
 
@@ -58,8 +57,8 @@ class Notebook:
             raise ClassrepError("That is no longer the latest edit, so it wasn't undone.")
         step = self._journal.step(number)
         try:
-            if isinstance(step.inverse, Replace) and _fingerprint(self.model, step.inverse.names) != step.expects:
-                raise ClassrepError("another program has changed those classes since.")
+            if step.inverse.at_stake(self.model) != step.expects:
+                raise ClassrepError("another program has changed those labels since.")
             model = step.inverse.applied(self.model)
         except ClassrepError as error:
             self._journal.drop_step(number, None)
@@ -131,8 +130,8 @@ class Notebook:
         self.last_step, self.checks = self._journal.last_story(), self._journal.checks()
 
 
-def _fingerprint(model: Classifier, names: Collection[str] | None = None) -> str:
-    return Holdings.of(model.bank).fingerprint(names)
+def _fingerprint(model: Classifier) -> str:
+    return Holdings.of(model.bank).fingerprint()
 
 
 def _backbones(model: Classifier) -> list[str]:

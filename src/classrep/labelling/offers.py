@@ -106,14 +106,14 @@ def groups(state: State, count: int, passed: Collection[int] = ()) -> list[Group
     needed = FIRST_IMAGES if time.monotonic() - state.started < FIRST_SECONDS else FEWEST_IMAGES
     is_early = len(state.pile) < needed and state.waiting != 0
     # With last week's model, new kinds can come first only once it has answered.
-    is_unjudged = state.model.classes and not state.labels and len(state.unanswered) > len(state.pile) / 2
+    is_unjudged = state.model.classes and not state.is_edited and len(state.unanswered) > len(state.pile) / 2
     if state.pile.map is None or is_early or is_unjudged:
         return []
     done = _dealt_with(state, passed)
     picks = _chosen(state, max(count, min(GROUPS_AT_ONCE, (len(state.pile) - len(done)) // IMAGES_A_GROUP)), done)
     cores = groups_around(state.pile.map, picks, size=GROUP_SIZE - FRINGE, labelled=done)
-    # A new pile's unknown groups come first. Otherwise lone images wait, as Review is the place for them.
-    is_new = mask_of(state, "unknown") & (not state.labels)
+    # Until the first edit, unknown groups come first. Otherwise lone images wait, as Review is the place for them.
+    is_new = mask_of(state, "unknown") & (not state.is_edited)
     cores = sorted(cores, key=lambda rows: (is_new[rows].mean() <= 0.5, len(rows) < SMALL_GROUP))[:count]
     is_free, found = np.ones(len(state.pile), bool), []
     is_free[np.concatenate([done, *cores])] = False

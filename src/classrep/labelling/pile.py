@@ -10,9 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from classrep.errors import ClassrepError
+from classrep.errors import ClassrepError, ImageError
 from classrep.features.embedded import Embedded
 from classrep.features.space import FeatureSpace
+from classrep.images.original import Original
+from classrep.images.reading import Reading
 from classrep.labelling.pile_map import PileMap
 from classrep.model.multi_label.regions import Grid
 
@@ -20,13 +22,20 @@ from classrep.model.multi_label.regions import Grid
 SMALL_PILE = 1000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Picture:
     """One file, frame or box. Its `name` is for people, and says nothing of where the pile is kept."""
 
     name: str
     result: Embedded
     is_upload: bool = False
+
+    def original(self, reading: Reading) -> Original:
+        """Raise ImageError if the file is no longer this image, as on another card, or if it now links elsewhere."""
+        original = Original(self.result.item.source, reading)
+        if original.content_id(self.result.item.box) != self.result.id:
+            raise ImageError("the file has changed since it was read")
+        return original
 
 
 class FeatureFile:
@@ -47,7 +56,8 @@ class FeatureFile:
 class Pile:
     """An immutable value with one row for each distinct image. Files of the same content share a row.
 
-    A pile only grows, so a row's number holds for the later piles too.
+    An upload stands for its image only if no file of the folder does. A pile only grows, so a row's number holds for
+    the later piles too.
     """
 
     space: FeatureSpace
@@ -56,6 +66,7 @@ class Pile:
     rows: dict[int, int] = field(default_factory=dict)  # by content id
     map: PileMap | None = None
     mapped_from: int = 0  # how many rows there were when the map was made
+    uploaded: frozenset[int] = frozenset()  # content ids
 
     @classmethod
     def empty(cls, space: FeatureSpace) -> Pile:
@@ -73,10 +84,6 @@ class Pile:
         """The rows in the order of their files' names, and of a video's frames."""
         keys = [(first.name, first.result.item.time or 0) for first, *_ in self.pictures]
         return np.array(sorted(range(len(self)), key=keys.__getitem__), np.intp)
-
-    @cached_property
-    def uploads(self) -> int:
-        return sum(each.is_upload for own in self.pictures for each in own)
 
     def rows_of(self, ids: Sequence[int]) -> np.ndarray:
         """Give the rows of these content ids, or refuse if the pile lacks any."""
@@ -96,8 +103,10 @@ class Pile:
                 pictures.append(())
                 fresh.append(picture.result.features)
             if not (picture.is_upload and pictures[row]):
-                pictures[row] += (replace(picture, result=replace(picture.result, features=None)),)
-        pile = replace(self, space=self.space.joined(space), pictures=tuple(pictures), rows=rows)
+                files = [each for each in pictures[row] if not each.is_upload]
+                pictures[row] = (*files, replace(picture, result=replace(picture.result, features=None)))
+        uploaded = self.uploaded | {each.result.id for each in arrived if each.is_upload}
+        pile = replace(self, space=self.space.joined(space), pictures=tuple(pictures), rows=rows, uploaded=uploaded)
         if not fresh:
             return pile
         features = file.written(len(self), np.array(fresh, np.float16))
@@ -106,7 +115,7 @@ class Pile:
         return replace(pile, features=features, map=self.map.extended(features[len(self) :]))
 
     def only(self, rows: Sequence[int], file: FeatureFile) -> Pile:
-        """Give a new pile of these rows, with their features in a new file."""
+        """Give a new pile of these rows, which aren't uploads, with their features in a new file."""
         if not len(rows):
             return Pile.empty(self.space)
         features, pictures = file.written(0, self.features[rows]), tuple(self.pictures[row] for row in rows)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from classrep.answer_files import Columns, csv_row
-from classrep.errors import ClassrepError
+from classrep.errors import ClassrepError, ImageError
 from classrep.labelling.desk import ANSWER_ROWS, Desk, State
 from classrep.labelling.guesses import doubted
 from classrep.labelling.pile import Picture
@@ -35,8 +35,18 @@ def table(desk: Desk) -> str:
 
 
 def sorted_folders(state: State, output: Path, *, link: bool = False) -> Sorted:
-    pairs = ((each.result.item, doubted(answer)) for each, answer, _ in _answers(state))
-    return sort_into_folders(pairs, output, link=link, reading=state.pile.space.reading)
+    """A file that has changed since it was read is skipped, as its answer is another image's."""
+    reading = state.pile.space.reading
+
+    def checked(picture: Picture, answer: Prediction) -> Prediction:
+        try:
+            picture.original(reading)
+        except ImageError as error:
+            return Prediction(error=str(error))
+        return doubted(answer)
+
+    pairs = ((each.result.item, checked(each, answer)) for each, answer, _ in _answers(state))
+    return sort_into_folders(pairs, output, link=link, reading=reading)
 
 
 def sorted_archive(state: State, work_folder: Path) -> IO[bytes]:
@@ -55,7 +65,9 @@ def sorted_archive(state: State, work_folder: Path) -> IO[bytes]:
 def finished(desk: Desk) -> State:
     """Give the state to export: the whole pile, and the model as it is saved."""
     state = desk.settle()
-    if state.waiting != 0 or "reading" in desk.problems:
+    if problem := desk.problems.get("reading"):
+        raise ClassrepError(f"{problem} Some images would be missing. Mend that, and start the service again.")
+    if state.waiting != 0:
         raise ClassrepError("The pile hasn't all been read, so some images would be missing. Wait until it has.")
     if not state.model.classes:
         raise ClassrepError("There are no classes yet. Label some images first.")

@@ -10,35 +10,36 @@ from typing import Any
 from classrep.classifier import Classifier
 from classrep.errors import ImageError
 from classrep.images.header import upright_size
-from classrep.images.item import Item
+from classrep.images.item import Box, Item
 from classrep.images.original import Original
 from classrep.images.reading import Reading
+from classrep.labelling.pile import Picture
 from classrep.model.answers import Question
 
 SMALL, MEDIUM, LARGE = 320, 640, 1600
 
 
-def jpeg(item: Item, reading: Reading, side: int, content_id: int | None = None) -> bytes:
-    """With `content_id`, refuse a file that is no longer that image, such as one swapped for a link elsewhere."""
-    original = Original(item.source, reading)
-    if content_id is not None and original.content_id(item.box) != content_id:
-        raise ImageError("the file has changed since it was read")
-    picture = original.picture(item.box, min_side=side * 2 // 3).copy()
+def _jpeg(original: Original, side: int, box: Box | None = None) -> bytes:
+    picture = original.picture(box, min_side=side * 2 // 3).copy()
     picture.thumbnail((side, side))
     picture.save(stream := io.BytesIO(), "JPEG", quality=85)
     return stream.getvalue()
 
 
 @lru_cache(4000)
-def thumbnail(item: Item, reading: Reading, content_id: int) -> bytes:
-    return jpeg(item, reading, SMALL, content_id)
+def thumbnail(picture: Picture, reading: Reading) -> bytes:
+    return _jpeg(picture.original(reading), SMALL, picture.result.item.box)
+
+
+def large_view(picture: Picture, reading: Reading) -> bytes:
+    return _jpeg(picture.original(reading), LARGE, picture.result.item.box)
 
 
 def look(model: Classifier, upload: Item) -> dict[str, Any]:
     """Give an upload's picture and size, and its `answer` and `heat` if the model has them; or else its `error`."""
     assert isinstance(upload.source, bytes)
     try:
-        picture = base64.b64encode(jpeg(upload, model.space.reading, MEDIUM)).decode()
+        picture = base64.b64encode(_jpeg(Original(upload.source, model.space.reading), MEDIUM)).decode()
         found: dict[str, Any] = {"picture": f"data:image/jpeg;base64,{picture}"}
         if model.classes:
             ((result, answer),) = model.predictor(Question()).of_items(model.embedder, [upload])

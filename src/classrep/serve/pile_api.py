@@ -104,12 +104,10 @@ def _add_views(router: APIRouter, served: Served, at_desk: Any) -> None:
 
     @router.get("/images/{image}")
     def picture(image: Annotated[str, Path(pattern=_ID)], large: bool = False, desk: Desk = at_desk) -> Response:
-        pile = (state := desk.state).pile
-        result, reading = pile.pictures[_row(state, image)][0].result, pile.space.reading
+        state, draw = desk.state, pictures.large_view if large else pictures.thumbnail
+        first = state.pile.pictures[_row(state, image)][0]
         try:
-            if large:
-                return Response(pictures.jpeg(result.item, reading, pictures.LARGE, result.id), media_type="image/jpeg")
-            return Response(pictures.thumbnail(result.item, reading, result.id), media_type="image/jpeg")
+            return Response(draw(first, state.pile.space.reading), media_type="image/jpeg")
         except ImageError:
             raise HTTPException(404, "That file has been moved or changed since it was read.") from None
 
@@ -205,7 +203,7 @@ def _status(served: Served, desk: Desk) -> dict[str, Any]:
         "waiting": state.waiting,
         "unanswered": len(state.unanswered),
         "is_saved": notebook.is_saved,
-        "uploads": state.pile.uploads,
+        "uploads": len(state.pile.uploaded),
         "skipped": len(state.skipped),
         "some_skipped": [(each.path, readable(each.error)) for each in state.skipped[:SKIPPED_SHOWN]],
         "estimate": estimate and asdict(estimate),

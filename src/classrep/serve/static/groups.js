@@ -47,9 +47,11 @@ function groupCard({ ids: core, fringe }) {
 
   function close() {
     const [next, hadFocus] = [card.nextElementSibling, card.contains(document.activeElement)];
+    // Whoever works with number keys goes on doing so: in the field, the next key would be typed as a name.
+    const following = document.activeElement.matches(".tile") ? ".tile:not(.gone)" : "input";
     card.remove();
     // On a phone, the keyboard would cover the group.
-    if (hadFocus && matchMedia("(pointer: fine)").matches) next?.querySelector("input").focus({ preventScroll: true });
+    if (hadFocus && matchMedia("(pointer: fine)").matches) next?.querySelector(following)?.focus({ preventScroll: true });
     next?.scrollIntoView({ block: "nearest" });
     topUp(true);
   }
@@ -149,10 +151,18 @@ on("undone", (step) => {
   card.scrollIntoView({ block: "nearest" });
 });
 
+// Gives how much of a card is on the screen, from 0 to 1. One that fills the screen counts as whole.
+function shownShare(card) {
+  const own = card.getBoundingClientRect(), frame = byId("groups-view").getBoundingClientRect();
+  return Math.max(0, Math.min(own.bottom, frame.bottom) - Math.max(own.top, frame.top)) / Math.min(own.height, frame.height);
+}
+
 export const groups = {
   show: () => topUp(true),
+  // A key never labels a group that the user can't see.
   chooseClass(name) {
-    const inView = cards().find((card) => card.getBoundingClientRect().top >= byId("groups-view").getBoundingClientRect().top);
-    (document.activeElement.closest(".group") ?? inView)?.choose(name);
+    const inView = cards().filter((card) => shownShare(card) > 0), most = Math.max(...inView.map(shownShare));
+    const focused = inView.find((card) => card.contains(document.activeElement));
+    (focused ?? inView.find((card) => shownShare(card) > 0.99 * most))?.choose(name);
   },
 };

@@ -8,6 +8,8 @@ import { choiceOf } from "./picker.js";
 import { edit, refresh, poll, state, takesSets } from "./state.js";
 
 const BATCH_FILES = 16, BATCH_BYTES = 16e6, NAMED = 3;
+// Sorting puts images here that it gives no class, so these stay unlabelled.
+const APART = ["_unknown", "_unsure", "_no-labels"];
 let jobs = 0, running = 0;
 addEventListener("beforeunload", (event) => running && event.preventDefault());
 
@@ -83,10 +85,11 @@ async function teach(sets) {
 
 // Asks whether dropped folders are classes. Gives pairs of a choice and its files, or null if the user cancels.
 function askOfFolders(folders, files, choice) {
-  const names = [...folders.keys()], shown = names.slice(0, 6).join(", ") + (names.length > 6 ? "…" : "");
-  return ask(`Are these ${names.length} folders classes?`, (finish) => [
+  const names = [...folders.keys()].filter((name) => !APART.includes(name)), shown = names.slice(0, 6).join(", ") + (names.length > 6 ? "…" : "");
+  if (!names.length) return choice ? [[choice, files]] : [];
+  return ask(names.length === 1 ? "Is this folder a class?" : `Are these ${names.length} folders classes?`, (finish) => [
     element("p", {}, shown),
-    button("Yes, label each image by its folder", () => finish([...folders].map(([name, own]) => [choiceOf(name), own])), { className: "primary" }),
+    button("Yes, label each image by its folder", () => finish(names.map((name) => [choiceOf(name), folders.get(name)])), { className: "primary" }),
     button(choice ? `No, they are all ${choice.name}` : "No, add them unlabelled", () => finish(choice ? [[choice, files]] : [])),
   ]);
 }
