@@ -55,9 +55,10 @@ def test_familiarity_is_one_less_the_rate_at_which_a_part_would_just_pass():
     assert [limits.familiarity(limits.at(rate)) for rate in (0.5, 0.8, 0.99)] == pytest.approx([0.5, 0.2, 0.01])
 
 
-def test_regions_join_neighbours_and_put_the_worst_first():
+def test_regions_join_neighbours_and_put_the_worst_first_and_drop_the_faint():
     values = np.zeros((4, 6))
     values[0, 0], values[2, 3], values[3, 4] = 1.6, 1.5, 1.5
+    values[0, 5] = 1.01
     assert regions_of(values, 1, (100, 0, 160, 40)) == ((130, 20, 150, 40), (100, 0, 110, 10))
 
 

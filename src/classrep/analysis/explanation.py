@@ -14,7 +14,7 @@ from classrep.analysis.drawing import LARGE_TILE, TILE, fitted, heat_over, in_pl
 from classrep.classifier import Classifier
 from classrep.errors import ClassrepError, ImageError, option
 from classrep.features.pooling import pooled
-from classrep.images.item import ImageLike, Item
+from classrep.images.item import Box, ImageLike, Item
 from classrep.images.original import Original, View
 from classrep.images.reading import Reading
 from classrep.model.algebra import unit_rows
@@ -61,9 +61,13 @@ class Explanation:
     examples: list[Example] = field(default_factory=list)
     parts: list[Firing] = field(default_factory=list)
     reading: Reading = field(default_factory=Reading, repr=False)
+    # The part of the upright image that `image` shows, where the answer has regions.
+    extent: Box | None = None
 
     def picture(self) -> Image.Image:
-        first = [(self.image, self.prediction.caption())]
+        regions = self.prediction.regions
+        boxed = with_boxes(self.image, regions, self.extent) if regions and self.extent else self.image
+        first = [(boxed, self.prediction.caption())]
         first += [(heat_over(self.image, heat.values, full=1), heat.caption) for heat in self.heats[: MAX_PICTURES - 1]]
         for part in self.parts[: MAX_PICTURES - 1]:
             first.append(
@@ -101,8 +105,7 @@ def explain(model: Classifier, image: ImageLike | Item | Data, *, data: Images |
     if (heats := model.fitted.heats(result, prediction)) is not None:
         if data is not None:
             raise ClassrepError(f"Only a classifier can show its nearest examples. Leave out {option('data')}.")
-        shown = fitted(picture, LARGE_TILE)
-        return Explanation(prediction, with_boxes(shown, prediction.regions or (), original.extent(item.box)), heats)
+        return Explanation(prediction, fitted(picture, LARGE_TILE), heats, extent=original.extent(item.box))
     (features,) = (each.features for each in model.embedder.stream([item]))
     assert features is not None
     columns = [model.fitted.labels.index(candidate.label) for candidate in prediction.top]
