@@ -35,7 +35,7 @@ def install(extras):
         print(f"Installing classrep{extras} in {ENVIRONMENT}", flush=True)
         if not any(PROGRAMS.glob("pip*")):
             venv.create(ENVIRONMENT, with_pip=True)
-        run("python", "-m", "pip", "install", "--quiet", "--editable", f".{extras}")
+        run("python", "-m", "pip", "install", "--quiet", "--no-compile", "--editable", f".{extras}")
         stamp.touch()
 
 

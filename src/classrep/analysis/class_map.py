@@ -38,12 +38,14 @@ def class_map(series: Mapping[str, Classes]) -> Axes:
     axes = Figure(tuple(SIZE / 72)).add_axes((0, 0, 1, 1), xlim=(0, SIZE[0]), ylim=(0, SIZE[1]))
     axes.set_axis_off()
     for name, colour in zip(series, COLOURS, strict=False):
-        axes.scatter(*points[np.equal(colours, colour)].T, s=(2 * DOT) ** 2, color=colour, label=name, linewidths=0)
+        across, down = points[np.equal(colours, colour)].T
+        axes.scatter(across, down, s=(2 * DOT) ** 2, color=colour, label=name, linewidths=0)
     short = short_names(labels)
     names = [short[label] for label in labels]
     for name, point, box, colour in zip(names, points, _name_boxes(names, points), colours, strict=True):
         if box is not None:
-            axes.text(*box.mean(axis=0), name, ha="center", va="center", size=FONT, color=colour)
+            x, y = box.mean(axis=0)
+            axes.text(x, y, name, ha="center", va="center", size=FONT, color=colour)
             if np.abs((nearest := point.clip(*box)) - point).max() > REACHES[0] + 1:
                 axes.plot(*np.transpose([point, nearest]), color="#9ca3af", linewidth=0.5, zorder=0)
     if len(series) > 1:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -13,6 +13,9 @@ from classrep.cli.reports import print_change, print_outlook
 from classrep.cli.terminal import say
 from classrep.errors import ClassrepError
 from classrep.files import back_up, check_output, locked
+
+if TYPE_CHECKING:
+    from classrep.classifier import Classifier
 
 MAX_TABLED = 30
 
@@ -96,6 +99,7 @@ def add(
         Classifier.edit(model_file, settings=settings) as model,
     ):
         change = model.add(items, move=move)
+        _require_usable(model)
         backup = back_up(model_file) if change.removed else None
     print_change(change, moving=move)
     print_outlook(model_file, model)
@@ -119,8 +123,7 @@ def remove(
         Classifier.edit(model_file, settings=settings) as model,
     ):
         change = model.remove(images=layout.of(names)) if images else model.remove(*names)
-        if not model.classes:
-            raise ClassrepError("That would leave the model with no class. Delete the file instead.")
+        _require_usable(model)
         backup = back_up(model_file)
     print_change(change)
     print_outlook(model_file, model)
@@ -172,3 +175,10 @@ def merge(
     print_outlook(output, merged)
     if backup:
         say(f"The model as it was is in {backup}.")
+
+
+def _require_usable(model: Classifier) -> None:
+    """Refuse an edit whose result can't answer, before a backup is made for nothing."""
+    if not model.classes:
+        raise ClassrepError("That would leave the model with no class. Delete the file instead.")
+    model.fitted.check_fits()
