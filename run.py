@@ -18,7 +18,7 @@ PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 # The extras that each task needs, and its commands.
 TASKS = {
     "demo": ("", [["classrep", "demo"]]),
-    "test": ("[test]", [["pytest"]]),
+    "test": ("[test]", [["pytest", "-n", "2", "--dist", "loadfile", "--no-loadscope-reorder"]]),
     "lint": ("[test,lint]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]),
 }
 

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# The tests run in several processes, and idle threads that spin would slow the others.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import pytest
 from hypothesis import settings
@@ -18,9 +20,11 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def cache_dir(tmp_path_factory):
-    """Keep the user's own cache out of the tests."""
-    folder = tmp_path_factory.mktemp("cache")
+def cache_dir(tmp_path_factory, worker_id):
+    """Keep the user's own cache out of the tests. The workers share assembled networks, which are slow to make."""
+    folder, base = tmp_path_factory.mktemp("cache"), tmp_path_factory.getbasetemp()
+    (graphs := (base if worker_id == "master" else base.parent) / "graphs").mkdir(0o700, exist_ok=True)
+    (folder / "graphs").symlink_to(graphs)
     os.environ["CLASSREP_CACHE_DIR"] = str(folder)
     return folder
 

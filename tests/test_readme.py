@@ -39,4 +39,7 @@ def test_links_between_the_docs_lead_somewhere():
             assert (page.parent / target).exists(), (page, target)
             if heading:
                 titles = re.findall(r"(?m)^#+ (.*)", (page.parent / target).read_text())
-                assert heading in [title.lower().replace(" ", "-") for title in titles], (page, heading)
+                assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], (
+                    page,
+                    heading,
+                )

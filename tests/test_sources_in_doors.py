@@ -40,7 +40,7 @@ def test_every_command_that_takes_images_has_the_options_of_sources():
     commands |= {f"parts {name}": each for name, each in commands.pop("parts").commands.items()}
     flags = {name: {flag for option in each.params for flag in option.opts} for name, each in commands.items()}
     without = {name for name, own in flags.items() if not own >= LAYOUT}
-    assert without == {"rename", "merge", "info", "layers", "export", "serve", "demo"}
+    assert without == {"rename", "merge", "info", "layers", "export", "serve", "label", "demo"}
     making = {name for name, own in flags.items() if "--backbone" in own or name.startswith("parts ")}
     assert {name for name, own in flags.items() if own >= {"--white-level", "--bands"}} == making
 

@@ -14,10 +14,10 @@ from classrep.errors import ClassrepError, option
 from classrep.features.builder import FLOAT, UINT8, Builder, Signature
 from classrep.features.graphs import features_output, graph_of
 from classrep.features.pooling import add_pooled
-from classrep.features.resizing import add_exactly_resized
+from classrep.features.resizing import add_exactly_resized, add_resized
 from classrep.features.scales import add_patch_features
 from classrep.features.space import Backbone, FeatureSpace, map_output
-from classrep.features.tiles import add_map, add_resized
+from classrep.features.tiles import add_map
 from classrep.model.familiarity import DEFAULT_PASS_RATE, check_pass_rate
 
 PRECISIONS = ("int8", "fp32")
@@ -84,7 +84,7 @@ class _ImageLooks:
 
         def pixels(size: int) -> str:
             if exactly:
-                return add_exactly_resized(op, "image", size, space.reading.reducing_gap)
+                return add_exactly_resized(op, "image", [size, size], space.reading.reducing_gap)
             return add_resized(op, "image", [size, size])
 
         blocks = [self._run(each, pixels(each.size))[features_output(each)] for each in space.looks[look]]

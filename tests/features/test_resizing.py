@@ -13,7 +13,7 @@ SIZE, GAP = 42, 4.0
 @pytest.fixture(scope="module")
 def resize():
     op = Builder()
-    op.name(add_exactly_resized(op, "image", SIZE, GAP), "resized")
+    op.name(add_exactly_resized(op, "image", [SIZE, SIZE], GAP), "resized")
     graph = op.model({"image": (UINT8, ["height", "width", 3])}, {"resized": (UINT8, [SIZE, SIZE, 3])})
     onnx.checker.check_model(graph, full_check=True)
     session = onnxruntime.InferenceSession(graph.SerializeToString())

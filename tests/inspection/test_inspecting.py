@@ -137,7 +137,7 @@ def test_tiles_find_a_mark_that_is_far_smaller_than_a_patch_would_be(tiled, plat
 
 
 def test_the_export_gives_the_same_maps_whole_and_in_tiles(tiled, plate):
-    """It differs by int8 weights for the good patches, and by a level in a few resized pixels."""
+    """It differs only by keeping the good patches in 8 bits."""
     tiled.add(plate(8, BLOT, (420, 300)), label="blot")
     session = open_session(export_onnx(tiled), threads=1)
     for size in ((420, 300), (500, 130), (40, 30)):
@@ -145,8 +145,8 @@ def test_the_export_gives_the_same_maps_whole_and_in_tiles(tiled, plate):
         defect, score, values = session.run(["defect", "defect_score", "defect_map"], {"image": np.asarray(image)})
         (answer,) = tiled.predict(image)
         assert (bool(defect[0]), values.shape) == (answer.label == "defect", answer.defect_map.shape)
-        assert score[0] == pytest.approx(answer.defect_score, rel=0.05)
-        assert np.corrcoef(values.ravel(), answer.defect_map.ravel())[0, 1] > 0.97
+        assert score[0] == pytest.approx(answer.defect_score, rel=0.01)
+        assert np.corrcoef(values.ravel(), answer.defect_map.ravel())[0, 1] > 0.99
 
 
 def test_pytorch_gives_the_same_map_for_an_image_that_is_not_square(inspector, plates, tmp_path):
@@ -219,3 +219,13 @@ def test_a_rate_beyond_the_images_says_what_can_be_promised(inspector, plates, c
 def test_a_classifier_of_one_class_points_to_inspection(shapes):
     model = Classifier("fast").fit(shapes / "train/star", "star")
     assert "inspect" in str(model.fitted.account(by_class=False))
+
+
+def test_a_stored_inspection_gives_the_same_answers():
+    """int8 rounds a little otherwise on another CPU."""
+    fixtures = Path(__file__).parents[1] / "fixtures"
+    model = Classifier.load(fixtures / "v2/inspection.crl")
+    answers = model.predict([fixtures / "images" / name for name in ("large.jpg", "tiny.png", "house.png")])
+    assert (model.classes, model.space.digest[:16]) == ({"good": 3, "odd": 1}, "aff5debcb715c034")
+    assert [answer.defect_score for answer in answers] == pytest.approx([0.277, 0.246, 0.001], abs=0.08)
+    assert model.with_bank(model.bank.remove(["odd"])).info()["held_out_images"] == 3

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from classrep.errors import ImageError, option
 from classrep.features.families.dinov2 import PATCH
+from classrep.features.resizing import add_exactly_resized
 from classrep.features.space import FeatureSpace
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ def add_map(op: Builder, image: str, space: FeatureSpace, of_tile: Callable[[str
     tile = op("Where", is_whole, lengths, op("Min", lengths, TILE))
     last = op("Sub", lengths, tile)
     counts = op("Add", op("Div", op("Add", last, STEP - 1), STEP), 1)
-    pixels = add_resized(op, image, op("Mul", lengths, PATCH))
+    pixels = add_exactly_resized(op, image, op("Mul", lengths, PATCH), space.reading.reducing_gap)
 
     def one_tile(number: str) -> str:
         across = op.rows(counts, 1, 2)
@@ -113,12 +114,6 @@ def add_map(op: Builder, image: str, space: FeatureSpace, of_tile: Callable[[str
     tiles = op("Reshape", op.repeat(op("ReduceProd", counts, keepdims=0), one_tile), op("Concat", counts, tile, axis=0))
     sheet = op("Reshape", op("Transpose", tiles, perm=[0, 2, 1, 3]), op("Mul", counts, tile))
     return op("Gather", op("Gather", sheet, owned(0), axis=0), owned(1), axis=1)
-
-
-def add_resized(op: Builder, image: str, sides: Any) -> str:
-    """Resize (H, W, 3) uint8 pixels to a height and width."""
-    planes = op("Unsqueeze", op("Transpose", image, perm=[2, 0, 1]), [0])
-    return op("Transpose", op("Squeeze", op.resized(planes, op("Concat", [1, 3], sides, axis=0)), [0]), perm=[1, 2, 0])
 
 
 def _square_side(space: FeatureSpace) -> int:

@@ -12,6 +12,9 @@ from pyspark.sql import DataFrame, functions
 from classrep.errors import ClassrepError, option
 from classrep.spark.storage import is_uri
 
+# The answers of every task have one of these.
+_ANSWER_COLUMNS = frozenset(["familiarity", "probabilities"])
+
 
 def check_answer_folder(output: str, *, force: bool) -> None:
     """Replacing a folder deletes it, so it may only be one of earlier answers."""
@@ -21,7 +24,7 @@ def check_answer_folder(output: str, *, force: bool) -> None:
         raise ClassrepError(f"{output} already exists. Choose another name, or pass {option('force')} to replace it.")
     tables = _tables(folder)
     others = [path for path in folder.glob("*") if path not in tables and not _is_bookkeeping(path)]
-    if others or not tables or not {"position", "error"} <= set(read_schema(tables[0]).names):
+    if others or not tables or _ANSWER_COLUMNS.isdisjoint(read_schema(tables[0]).names):
         raise ClassrepError(f"{output} isn't a folder of earlier answers, so it won't be replaced. Choose another.")
 
 
