@@ -59,8 +59,8 @@ def first(scratch: Path, data: Path) -> None:
             for number, source in enumerate(sources):
                 shutil.copy(source, folder / f"{number}{source.suffix}")
         else:
-            # Only the first few hundred are read in time, so the others may be the same files under more names.
-            made = photographs(list(map(str, sources[::10])), folder)
+            # Only the first hundred or so are read in time, so the others may be the same files under more names.
+            made = photographs(list(map(str, sources[::25])), folder)
             for number in range(len(made), PILE):
                 (folder / f"{number}.jpg").hardlink_to(made[number % len(made)])
         start = time.perf_counter()

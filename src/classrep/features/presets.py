@@ -123,7 +123,7 @@ REGION_PRESETS: dict[str, Callable[..., Backbone]] = {
 
 
 # For each preset that can give patches: its network, and the side of the square whose area an image gets.
-PATCH_PRESETS = {"default": (dinov2_small, 448), "fast": (dinov2_small, 308), "best": (dinov2_base, 448)}
+PATCH_PRESETS = {"default": (dinov2_small, 420), "fast": (dinov2_small, 308), "best": (dinov2_base, 448)}
 
 
 def patch_space(preset: str, size: int | None, tiling: Tiling) -> FeatureSpace:
