@@ -18,7 +18,7 @@ PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 # The extras that each task needs, and its commands.
 TASKS = {
     "demo": ("", [["classrep", "demo"]]),
-    "test": ("[test]", [["pytest", "-n", "2", "--dist", "loadfile", "--no-loadscope-reorder"]]),
+    "test": ("[test,lint]", [["pytest", "-n", "2", "--dist", "loadfile", "--no-loadscope-reorder"]]),
     "lint": ("[test,lint]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]),
 }
 
@@ -44,6 +44,8 @@ def main():
         sys.exit("classrep needs Python 3.11 or later.")
     if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
         sys.exit(__doc__)
+    # Packages are compiled as they are first imported. With this set, every process would compile them again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     extras, commands = TASKS[sys.argv[1]]
     install(extras)
     for command in commands:

@@ -24,7 +24,7 @@ def test_tiles_join_into_the_map_that_they_were_cut_from(width, height, smallest
 
 
 def test_an_image_keeps_its_shape():
-    assert Layout.of(4000, 1000, patch_space("default", None, Tiling())).size == (840, 224)
+    assert Layout.of(4500, 500, patch_space("default", None, Tiling())).size == (1260, 140)
 
 
 def test_a_sketch_keeps_the_odd_patch_of_any_tile_to_a_fifteenth_of_the_range():

@@ -186,7 +186,8 @@ def test_an_inspection_gives_the_local_verdicts(spark, awkward, shapes):
     assert [answer.label for answer in answers] == ["good", "defect", None]
     for row, answer in zip(rows, answers, strict=True):
         assert (row.prediction, row.regions, row.error) == (answer.label, answer.to_dict().get("regions"), answer.error)
-        assert row.defect_score == pytest.approx(answer.defect_score, rel=1e-3)
+    assert [row.defect_score for row in rows[:2]] == pytest.approx([a.defect_score for a in answers[:2]], rel=1e-3)
+    assert rows[2].defect_score is None
     with pytest.raises(ClassrepError, match="needs images"):
         add_predictions(spark.createDataFrame([([1.0],)], "features array<float>"), local)
 
