@@ -58,9 +58,9 @@ def answers_for(
     return answered, skipped
 
 
-def seen_in_training(contents: Contents, answered: Sequence[tuple[Embedded, Prediction]]) -> int | None:
-    ids = np.array([result.id for result, _ in answered], np.uint64)
-    return int(contents.require_bank().holds(ids).sum()) if contents.has_bank else None
+def seen_in_training(contents: Contents, ids: Sequence[int]) -> int | None:
+    """Count the content ids that the model has learnt; None if that can't be told."""
+    return int(contents.require_bank().holds(np.array(ids, np.uint64)).sum()) if contents.has_bank else None
 
 
 def evaluate_embedded(
@@ -77,7 +77,7 @@ def _judge(
     judged = [Judged(str(result.item.label), prediction) for result, prediction in answered]
     evaluation, items = summarise(judged, contents.counts), {id(answer): result.item for result, answer in answered}
     mistaken = [items[id(mistake.prediction)] for mistake in evaluation.mistakes]
-    seen = seen_in_training(contents, answered)
+    seen = seen_in_training(contents, [result.id for result, _ in answered])
     pictured = _pictured(evaluation.confusions[:PICTURED_PAIRS], answered)
     return replace(evaluation, seen_in_training=seen, skipped=skipped, mistaken_items=mistaken, pictured=pictured)
 

@@ -23,16 +23,11 @@ def audit_page(audit: Audit, title: str) -> str:
     examples = {name: audit.typical[name] for each in suspects for name in (str(each.item.label), each.suggested)}
     rows = {item: row for row, item in enumerate(audit.items)}
     table = _table(audit, rows) if all(map(is_in_a_file, audit.items)) else None
-    how_to_review = (
-        "Accept or reject each suggestion below, then save the corrected table. Your own files are never changed."
-        if table
-        else "Look through the pictures below, and correct the data that they came from."
-    )
     return render(
         "audit.html",
         script="review.js" if table else None,
         title=title,
-        opening=audit_opening(audit, how_to_review),
+        opening=audit_opening(audit, how_to_review(can_save=bool(table))),
         limits=audit_limits(audit),
         audit=audit,
         table=table,
@@ -42,6 +37,14 @@ def audit_page(audit: Audit, title: str) -> str:
         examples=dict(zip(examples, thumbnails(examples.values(), audit.reading, side=64).values(), strict=True)),
         most={"suggestions": MAX_SUGGESTIONS, "findings": MAX_FINDINGS, "in_a_set": MAX_IN_A_SET},
     )
+
+
+def how_to_review(*, can_save: bool) -> str:
+    if can_save:
+        return (
+            "Accept or reject each suggestion below, then save the corrected table. Your own files are never changed."
+        )
+    return "Look through the pictures below, and correct the data that they came from."
 
 
 def _table(audit: Audit, rows: dict[Item, int]) -> dict[str, Any]:

@@ -161,7 +161,7 @@ def audit(
     given = labelled_items(data, None)
     embedder = Embedder(space, settings).settled(given)
     reading, threads = embedder.space.reading, embedder.threads
-    tests = None if against is None else _test_sketches(against, reading, threads, skipped)
+    tests = None if against is None else readable_sketches(list(items_of(against)), reading, threads, skipped)
     # One array, rather than one for each image and then a copy of them all.
     features, results = np.empty((len(given), embedder.space.width), np.float16), list[Embedded]()
     for row, result in enumerate(embedder.labelled(given, skipped)):
@@ -205,8 +205,7 @@ def audit_embedded(
         rows = sorted(np.flatnonzero(flagged), key=lambda row: (not sure[row], -scores[row]))
         return [Suspect(items[n], str(names[verdicts.best[n]]), float(scores[n]), bool(sure[n])) for n in rows]
 
-    sets = _sets(items, copies)
-    leaks = [Leak(item, sets[n]) for (item, _), n in zip(tests, test_copies.tolist(), strict=True) if n in sets]
+    sets = sets_of(items, copies)
     least_typical_first = np.lexsort((-verdicts.strange, verdicts.best == labels))
     return Audit(
         items=items,
@@ -214,7 +213,7 @@ def audit_embedded(
         less_sure=suspects(verdicts.doubtful, verdicts.wrong),
         outliers=suspects(verdicts.outliers, verdicts.strange),
         duplicates=sorted((own for own in sets.values() if own[1:]), key=lambda own: -len({i.label for i in own})),
-        leaks=None if against is None else leaks,
+        leaks=None if against is None else leaks_of(sets, [item for item, _ in tests], test_copies),
         test_images=None if against is None else len(tests),
         overlaps=[Overlap((str(names[one]), str(names[other])), share) for one, other, share in verdicts.overlaps],
         unjudged=int((verdicts.best < 0).sum()),
@@ -224,11 +223,10 @@ def audit_embedded(
     )
 
 
-def _test_sketches(
-    against: Images, reading: Reading, threads: int, skipped: list[Skipped]
+def readable_sketches(
+    items: Sequence[Item], reading: Reading, threads: int, skipped: list[Skipped]
 ) -> list[tuple[Item, Sketch]]:
     """A test set of which nothing can be read is refused, since finding no leak in it would mean nothing."""
-    items = list(items_of(against))
     pairs = list(zip(items, sketches_of(items, reading, threads), strict=True))
     readable = [(item, sketch) for item, sketch in pairs if isinstance(sketch, Sketch)]
     if not readable:
@@ -240,7 +238,12 @@ def _test_sketches(
     return readable
 
 
-def _sets(items: Sequence[Item], numbers: np.ndarray) -> dict[int, list[Item]]:
+def leaks_of(sets: dict[int, list[Item]], tests: Sequence[Item], numbers: np.ndarray) -> list[Leak]:
+    """Pair each test image with the audited ones whose set of copies has its number."""
+    return [Leak(item, sets[number]) for item, number in zip(tests, numbers.tolist(), strict=True) if number in sets]
+
+
+def sets_of(items: Sequence[Item], numbers: np.ndarray) -> dict[int, list[Item]]:
     sets = defaultdict(list)
     for item, number in zip(items, numbers.tolist(), strict=True):
         sets[number].append(item)

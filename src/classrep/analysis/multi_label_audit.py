@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from classrep.analysis.auditing import Leak
+from classrep.analysis.auditing import Leak, leaks_of, readable_sketches, sets_of
 from classrep.analysis.duplicates import copy_sets
-from classrep.analysis.sketches import Sketch, sketches_of
+from classrep.analysis.sketches import Sketch
 from classrep.classifier import Classifier
 from classrep.errors import ClassrepError
-from classrep.features.embedded import Embedded, Skipped, skip
+from classrep.features.embedded import Embedded, Skipped
 from classrep.features.embedder import Embedder
 from classrep.features.presets import BackboneChoice
 from classrep.features.settings import Settings
@@ -93,12 +94,11 @@ class LabelAudit:
         write_manifest(rows, file, notes)
 
     def to_dict(self) -> dict[str, Any]:
-        leaks = [{"path": leak.item.path, "copies": [item.path for item in leak.copies]} for leak in self.leaks or ()]
         return {
             "images": len(self.items),
             "missing": [each.to_dict() for each in self.missing],
             "wrong": [each.to_dict() for each in self.wrong],
-            "leaks": None if self.leaks is None else leaks,
+            "leaks": None if self.leaks is None else [leak.to_dict() for leak in self.leaks],
             "unjudged_labels": self.unjudged,
             "skipped": len(self.skipped),
             "skipped_files": [asdict(each) for each in self.skipped],
@@ -120,7 +120,8 @@ def audit_labels(
     steps, skipped, by_id = blank.steps, list[Skipped](), dict[int, Item]()
     given = steps.items(data)
     embedder = blank.embedder.settled(given)
-    tests = None if against is None else _sketches(list(steps.subjects(items_of(against))), embedder, skipped)
+    sketched = partial(readable_sketches, reading=embedder.space.reading, threads=embedder.threads, skipped=skipped)
+    tests = None if against is None else sketched(list(steps.subjects(items_of(against))))
 
     def noted(results: Iterator[Embedded]) -> Iterator[Embedded]:
         for result in results:
@@ -150,7 +151,7 @@ def audit_labels(
         items=items,
         missing=findings(chances, ~shown & (chances >= MISSING), chances >= SURELY_MISSING),
         wrong=findings(-relative_odds, shown & (relative_odds <= WRONG), relative_odds <= SURELY_WRONG),
-        leaks=None if tests is None else _leaks(_sketches(items, embedder, skipped), tests),
+        leaks=None if tests is None else _leaks(sketched(items), tests),
         unjudged=[label for label, column in zip(labels, chances.T, strict=True) if np.isnan(column).all()],
         skipped=skipped,
         reading=embedder.space.reading,
@@ -163,30 +164,16 @@ def _held_out(bank: LabelBank, items: dict[int, Item], embedder: Embedder) -> np
     rows = dict(zip(table.ids, held_out, strict=True))
     # The model itself never saw the images that are outside its sample. Memory is saved by reading them again.
     others = [item for key, item in items.items() if key not in rows]
-    quiet = Embedder(embedder.space, replace(embedder.settings, progress=None), embedder.runner)
+    quiet = embedder.with_settings(replace(embedder.settings, progress=None))
     for result, answer in Predictor(model, Question(), {}).of_items(quiet, others):
         rows[result.id] = np.array([(answer.probabilities or {}).get(label, np.nan) for label in table.labels])
     chances = np.array([rows.get(key, np.full(len(table.labels), np.nan)) for key in items])
     return np.where([result is not None for result in model.outlook.results], chances, np.nan)
 
 
-def _sketches(items: list[Item], embedder: Embedder, skipped: list[Skipped]) -> dict[Item, Sketch]:
-    found = {}
-    for item, sketch in zip(items, sketches_of(items, embedder.space.reading, embedder.threads), strict=True):
-        if isinstance(sketch, Sketch):
-            found[item] = sketch
-        else:
-            skip(item.path, str(sketch), skipped)
-    if not found:
-        raise ClassrepError("No test image could be read, so leaks can't be looked for. Check the path.")
-    return found
-
-
-def _leaks(own: dict[Item, Sketch], tests: dict[Item, Sketch]) -> list[Leak]:
-    numbers, sets = copy_sets([*own.values(), *tests.values()]).tolist(), defaultdict(list)
-    for item, number in zip(own, numbers, strict=False):
-        sets[number].append(item)
-    return [Leak(item, sets[number]) for item, number in zip(tests, numbers[len(own) :], strict=True) if number in sets]
+def _leaks(own: list[tuple[Item, Sketch]], tests: list[tuple[Item, Sketch]]) -> list[Leak]:
+    numbers, test_numbers = np.split(copy_sets([sketch for _, sketch in own + tests]), [len(own)])
+    return leaks_of(sets_of([item for item, _ in own], numbers), [item for item, _ in tests], test_numbers)
 
 
 def _by_item(findings: Sequence[Finding]) -> dict[Item, set[str]]:

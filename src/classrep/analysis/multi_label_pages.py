@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from classrep.accounts import Opening, some
-from classrep.analysis.audit_page import MAX_SUGGESTIONS
+from classrep.analysis.audit_page import MAX_SUGGESTIONS, how_to_review
 from classrep.analysis.multi_label_account import audit_limits, audit_opening
 from classrep.analysis.multi_label_audit import LabelAudit
 from classrep.analysis.pages import render, thumbnails
@@ -54,17 +54,12 @@ def audit_page(audit: LabelAudit, title: str) -> str:
     findings = audit.missing[:MAX_SUGGESTIONS] + audit.wrong[:MAX_SUGGESTIONS]
     leaks = (audit.leaks or [])[:MAX_SUGGESTIONS]
     table, rows = _table(audit) if all(map(is_in_a_file, audit.items)) else (None, {})
-    how_to_review = (
-        "Accept or reject each suggestion below, then save the corrected table. Your own files are never changed."
-        if table
-        else "Look through the pictures below, and correct the data that they came from."
-    )
     shown = [each.item for each in findings] + [item for leak in leaks for item in (leak.item, leak.copies[0])]
     return render(
         "multi_label_audit.html",
         script="review.js" if table else None,
         title=title,
-        opening=audit_opening(audit, how_to_review),
+        opening=audit_opening(audit, how_to_review(can_save=bool(table))),
         limits=audit_limits(audit),
         audit=audit,
         table=table,

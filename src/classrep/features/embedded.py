@@ -52,6 +52,21 @@ def readable(results: Iterable[Embedded], skipped: list[Skipped]) -> Iterator[Em
             skip(result.item.path, result.error, skipped)
 
 
+def readable_of_every_class(
+    items: Iterable[Item], results: Iterable[Embedded], skipped: list[Skipped]
+) -> Iterator[Embedded]:
+    """Do as `readable` does with the results of some labelled items, then fail if a class had no readable image."""
+    empty = {name for item in items for name in _classes_of(item)}
+    for result in readable(results, skipped):
+        empty.difference_update(_classes_of(result.item))
+        yield result
+    require_images(empty)
+
+
+def _classes_of(item: Item) -> Collection[str | None]:
+    return item.labels if item.label is None and item.labels is not None else [item.label]
+
+
 def require_images(empty_classes: Collection[str | None]) -> None:
     if empty_classes:
         names = ", ".join(sorted(map(repr, empty_classes)))

@@ -13,7 +13,7 @@ import numpy as np
 from classrep.extras import require_extra
 from classrep.features.cache import FeatureCache
 from classrep.features.cpu import CpuRunner
-from classrep.features.embedded import Embedded, Skipped, readable, require_images
+from classrep.features.embedded import Embedded, Skipped, readable_of_every_class
 from classrep.features.looks import LARGE_PIXELS, Looks, Subject, Workshop
 from classrep.features.runner import Runner
 from classrep.features.scales import maps_of
@@ -88,11 +88,7 @@ class Embedder:
 
     def labelled(self, items: Sequence[Item], skipped: list[Skipped]) -> Iterator[Embedded]:
         """Yield the readable images' features, then fail if some class had none."""
-        empty = {item.label for item in items}
-        for result in readable(self.stream(items), skipped):
-            empty.discard(result.item.label)
-            yield result
-        require_images(empty)
+        return readable_of_every_class(items, self.stream(items), skipped)
 
     def map(
         self, items: Iterable[Item], job: Job[T], *, live: bool = False, dated: bool = False

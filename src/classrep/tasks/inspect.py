@@ -13,7 +13,7 @@ import numpy as np
 from classrep.accounts import some
 from classrep.editing import Change, warn_of_contested
 from classrep.errors import ClassrepError, ImageError, option
-from classrep.features.embedded import Embedded, Skipped, readable, require_images
+from classrep.features.embedded import Embedded, Skipped, readable_of_every_class
 from classrep.features.embedder import Embedder
 from classrep.features.looks import Looks
 from classrep.features.presets import PATCH_PRESETS, BackboneChoice, patch_space
@@ -97,7 +97,7 @@ class Inspect(Task[InspectionBank]):
         self, bank: InspectionBank, embedder: Embedder, items: Sequence[Item], skipped: list[Skipped]
     ) -> Iterator[Embedded]:
         """Only the images that the bank will keep go through the network."""
-        depths, empty = _depths(bank, embedder, items), self.names(items)
+        depths = _depths(bank, embedder, items)
 
         def sketches(looks: Looks) -> list[tuple[Sketch, ...]]:
             return [
@@ -108,10 +108,7 @@ class Inspect(Task[InspectionBank]):
             ]
 
         results = (replace(result, sketches=own or ()) for result, own in embedder.map(items, sketches))
-        for result in readable(results, skipped):
-            empty.discard(str(result.item.label))
-            yield result
-        require_images(empty)
+        return readable_of_every_class(items, results, skipped)
 
     def add(self, bank: InspectionBank, results: Iterable[Embedded], *, move: bool) -> tuple[InspectionBank, Change]:
         before, seen, added = bank, 0, 0
@@ -141,7 +138,7 @@ class Inspect(Task[InspectionBank]):
             )
             for result, verdict in pairs
         ]
-        return summarise(inspected, pass_rate, seen_in_training(contents, pairs), skipped)
+        return summarise(inspected, pass_rate, seen_in_training(contents, [result.id for result, _ in pairs]), skipped)
 
     def _label_of(self, sources: Sequence[Data]) -> str | None:
         """Give `good` if the images have no labels and may be taken for good, and None if they have their own."""

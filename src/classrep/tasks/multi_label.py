@@ -10,11 +10,12 @@ import numpy as np
 
 from classrep.editing import Change
 from classrep.errors import ClassrepError
-from classrep.features.embedded import Embedded, Skipped, readable, require_images
+from classrep.features.embedded import Embedded, Skipped, readable
 from classrep.features.embedder import Embedder
 from classrep.features.presets import REGION_PRESETS, BackboneChoice
 from classrep.features.space import FeatureSpace, check_size
 from classrep.images.item import Item
+from classrep.judging import seen_in_training
 from classrep.model.answers import Question
 from classrep.model.contents import Contents
 from classrep.model.multi_label.bank import LabelBank, Row
@@ -86,13 +87,9 @@ class MultiLabel(Task[LabelBank]):
     def embed(
         self, bank: LabelBank, embedder: Embedder, items: Sequence[Item], skipped: list[Skipped]
     ) -> Iterator[Embedded]:
-        unseen = self.names(items)
-        if not unseen and not bank.counts:
+        if not self.names(items) and not bank.counts:
             raise ClassrepError("None of the images has a label. Give some of them one.")
-        for result in readable(embedder.stream(items), skipped):
-            unseen.difference_update(result.item.labels or ())
-            yield result
-        require_images(unseen)
+        return embedder.labelled(items, skipped)
 
     def add(self, bank: LabelBank, results: Iterable[Embedded], *, move: bool) -> tuple[LabelBank, Change]:
         """An image counts as added if the model learnt anything of it, and as removed if it lost a label."""
@@ -138,9 +135,8 @@ class MultiLabel(Task[LabelBank]):
                 images[result.id] = first._replace(record=first.record.joined(record))
         if not images:
             raise ClassrepError("None of the test images could be read. Check their paths.")
-        held = contents.require_bank().holds(np.array(list(images), np.uint64)) if contents.has_bank else None
         evaluation = summarise(list(images.values()), model.counts)
-        return replace(evaluation, seen_in_training=None if held is None else int(held.sum()), skipped=skipped)
+        return replace(evaluation, seen_in_training=seen_in_training(contents, list(images)), skipped=skipped)
 
 
 def record_of(item: Item) -> Record:

@@ -36,10 +36,10 @@ def derive(bank: InspectionBank, space: FeatureSpace, threads: int | None = None
     if not good:
         raise ClassrepError(f"An inspection needs images of good parts. Add some, in the class {GOOD!r}.")
     with serial_blas():
-        upright = _References.of(good, ()).whitening
-        relations = Relations.of(good, upright)
-        turns = helpful_turns(good, relations.units, upright)
-        references = _References.of(good, turns)
+        upright = _References.of(good, ())
+        relations = Relations.of(good, upright.whitening)
+        turns = helpful_turns(good, relations.units, upright.whitening)
+        references = _References.of(good, turns) if turns else upright
         if len(references.sketches) <= len(good):
             turns = ()  # So many upright images leave no room for turned ones.
         head = PatchHead(references.whitening, references.sketches, _defects(references, bad))
@@ -90,6 +90,8 @@ class _References:
 def _defects(references: _References, bad: Sequence[Example]) -> np.ndarray:
     """Give one patch for each bad image, which points the way in which its defect differs from good parts."""
     whitening, defects = references.whitening, references.patches[:0]
+    if not bad:
+        return defects
     matcher = Matcher(whitening, references.patches, defects)
     for example in bad:
         values = matcher.oddness(patches := example.sketches[0].patches())
