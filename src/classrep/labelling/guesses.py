@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from classrep.labelling.covering import nearest
 from classrep.labelling.pile import Pile
 from classrep.labelling.sureness import Sureness, sureness_of
 from classrep.model.answers import Prediction
@@ -128,6 +129,4 @@ def _nearest_means(pile: Pile, bank: Bank) -> tuple[np.ndarray, np.ndarray]:
     if not bank.counts:
         return np.full(len(pile), NO_GUESS), np.zeros(len(pile))
     means = pile.map.place(np.array([bank.classes[name].mean for name in bank.counts], np.float32))
-    likeness = pile.map.vectors @ means.T
-    nearest = likeness.argmax(axis=1)
-    return nearest, likeness[np.arange(len(pile)), nearest]
+    return nearest(pile.map.vectors, means)

@@ -1,5 +1,5 @@
 // One image, large, with the buttons that label it. Review and the large view both use it.
-import { counted, element, named } from "./dom.js";
+import { counted, element, named, redraw } from "./dom.js";
 import { button, reporting } from "./messages.js";
 import { call, get } from "./net.js";
 import { keyCap, pickClass } from "./picker.js";
@@ -51,9 +51,7 @@ export function question(id, { note, isCheck = false, onLabelled, extras = [] })
     };
     const other = button([names.length ? "Another or a new class…" : "Name its class…", element("kbd", {}, "L")], chooseOther);
     const confirming = takesSets() ? [button([`Confirm ${counted(chosen.size, "label")}`, enter], confirm, { className: "primary" })] : [];
-    const drawn = JSON.stringify([names, favourite(), [...chosen.keys()]]);
-    if (options.drawn !== drawn) options.replaceChildren(...names.map(option), other, ...confirming);
-    options.drawn = drawn;
+    redraw(options, [names, favourite(), [...chosen.keys()]], () => [...names.map(option), other, ...confirming]);
   }
 
   const frame = element("div", { className: "frame" }, thumbnail(id));
