@@ -103,6 +103,7 @@ def test_labels_in_python(folder, labels):
 def test_multi_hot_rows_are_named_by_their_columns(folder, form):
     items = STEPS.items([folder / name for name in WANTED], form([[1, 1, 0], [0, 1, 0], [0, 0, 0]]))
     assert ([item.labels for item in items], items[0].judged) == ([("0", "1"), ("1",), ()], {"0", "1", "2"})
+    assert all(item.judged is items[0].judged for item in items)
 
 
 def test_lists_of_numbers_and_bad_arguments(folder):

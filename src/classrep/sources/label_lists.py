@@ -8,7 +8,7 @@ import logging
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from classrep.errors import ClassrepError, multi_label_advice
@@ -30,6 +30,8 @@ class LabelColumn:
     separator: str = ";"
     is_multi_hot: bool = False
     names: Sequence[str] | None = None
+    # Rows share one set, since a set for each would take memory in rows times labels.
+    _judged_by_count: dict[int, frozenset[str]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def of(cls, cells: Sequence[object], names: Sequence[str] | None = None) -> LabelColumn:
@@ -56,7 +58,9 @@ class LabelColumn:
     def judged(self, cell: object) -> frozenset[str] | None:
         """Give the labels that a cell speaks of, if the column declares them."""
         count = len(_members(cell) or ()) if self.is_multi_hot else len(self.names or ())
-        return frozenset(str(self._name(number)) for number in range(count)) or None
+        if count not in self._judged_by_count:
+            self._judged_by_count[count] = frozenset(str(self._name(number)) for number in range(count))
+        return self._judged_by_count[count] or None
 
     def _name(self, member: object) -> str | None:
         if isinstance(member, str):
