@@ -75,10 +75,15 @@ def audit_account(audit: Audit) -> Account:
             sections[f"Test images {title}"] = (["test image", "image here", "matches"], rows)
     account: Account = []
     for title, (header, rows) in sections.items():
-        more = f". The first {ROWS} follow; --json lists all." if len(rows) > ROWS else ""
-        account.append(f"{title}: {len(rows):,}{more}")
-        account += [Table(header, rows[:ROWS], left=len(header) - 1)] if rows else []
+        account += section(title, Table(header, rows, left=len(header) - 1))
     return account + audit_limits(audit)
+
+
+def section(title: str, findings: Table) -> Account:
+    """Count one kind of finding, and list the first few."""
+    header, rows, left = findings
+    more = f". The first {ROWS} follow; --json lists all." if len(rows) > ROWS else ""
+    return [f"{title}: {len(rows):,}{more}", *([Table(header, rows[:ROWS], left)] if rows else [])]
 
 
 def audit_limits(audit: Audit) -> Account:

@@ -9,6 +9,7 @@ from classrep.analysis.class_map import MAX_MAPPED, Classes, class_map
 from classrep.analysis.drift import Drift
 from classrep.analysis.gap import Gap
 from classrep.analysis.pages import render, thumbnails
+from classrep.model.answers import FAMILIARITY
 
 MAX_GROUPS, MAX_IN_A_GROUP, MAX_CLASSES = 20, 18, 30
 
@@ -26,6 +27,7 @@ def _drift_page(drift: Drift, title: str) -> str:
         drift=drift,
         most={"groups": MAX_GROUPS, "in_a_group": MAX_IN_A_GROUP},
         pictures=thumbnails(shown + [item for item, _ in drift.least_familiar], drift.reading),
+        meaning=FAMILIARITY,
         familiarity=plots.histograms(series, "Familiarity", "images", percent=True),
     )
 

@@ -68,9 +68,7 @@ def font_files() -> list[Path]:
     folders = [Path(os.path.expandvars(os.path.expanduser(folder))) for folder in _FOLDERS]  # noqa: PTH111
     if (matplotlib := find_spec("matplotlib")) and matplotlib.origin:
         folders.append(Path(matplotlib.origin).parent / "mpl-data/fonts/ttf")
-    files = [
-        file for folder in folders for file in folder.rglob("*") if file.suffix.lower() in (".ttf", ".otf", ".ttc")
-    ]
+    files = [file for folder in folders for file in folder.rglob("*") if file.suffix.lower() in _ENDINGS]
     rank = {name: place for place, name in enumerate(_PREFERRED)}
     # A last-resort font has a different box for each script, which would pass for a letter.
     usable = (file for file in files if "lastresort" not in file.stem.lower())

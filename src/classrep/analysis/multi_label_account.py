@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from classrep.accounts import Account, Opening, Table, counted, percent, some
-from classrep.analysis.audit_account import ROWS
+from classrep.analysis.audit_account import section
 from classrep.analysis.multi_label_audit import Finding, LabelAudit
 
 
@@ -38,19 +38,15 @@ def saved_changes(audit: LabelAudit) -> str:
 
 
 def audit_account(audit: LabelAudit) -> Account:
-    def section(title: str, found: Sequence[object], table: Table) -> Account:
-        more = f". The first {ROWS} follow; --json lists all." if len(found) > ROWS else ""
-        return [f"{title}: {len(found):,}{more}", *([table] if found else [])]
-
     def labels(found: Sequence[Finding]) -> Table:
-        rows = [[each.item.path, each.label, percent(each.probability)] for each in found[:ROWS]]
+        rows = [[each.item.path, each.label, percent(each.probability)] for each in found]
         return Table(["image", "label", "chance that it is shown"], rows, left=2)
 
-    account = section("Likely missing", audit.missing, labels(audit.missing))
-    account += section("Likely wrong", audit.wrong, labels(audit.wrong))
+    account = section("Likely missing", labels(audit.missing))
+    account += section("Likely wrong", labels(audit.wrong))
     if audit.leaks is not None:
-        rows = [[leak.item.path, leak.copies[0].path] for leak in audit.leaks[:ROWS]]
-        account += section("Test images with a copy here", audit.leaks, Table(["test image", "copy"], rows, left=2))
+        rows = [[leak.item.path, leak.copies[0].path] for leak in audit.leaks]
+        account += section("Test images with a copy here", Table(["test image", "copy"], rows, left=2))
     return account + audit_limits(audit)
 
 

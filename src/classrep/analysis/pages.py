@@ -21,12 +21,10 @@ from classrep.errors import ImageError
 from classrep.images.item import Item
 from classrep.images.original import Original
 from classrep.images.reading import Reading
-from classrep.model.answers import CONFIDENCE, FAMILIARITY
 from classrep.sources.labels import readable
 from classrep.threads import ordered_map, thread_count
 
 THUMBNAIL = 160
-MEANINGS = {"confidence": CONFIDENCE, "familiarity": FAMILIARITY}
 
 
 def thumbnail(item: Item, reading: Reading, side: int = THUMBNAIL) -> str:
@@ -60,14 +58,13 @@ def render(template: str, *, script: str | None = None, **values: Any) -> str:
     loader, paths = PackageLoader("classrep.analysis"), _ShortPaths()
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters |= {"percent": percent, "counted": counted, "some": some, "short_path": paths.mark}
-    environment.filters["number"] = lambda value: "-" if value is None else f"{value:.3f}"
     environment.filters["with_code"] = _with_code
     environment.filters["thousands"] = "{:,}".format
     environment.tests["table"] = lambda entry: isinstance(entry, Table)
     environment.tests["caution"] = lambda entry: isinstance(entry, Caution)
     code = loader.get_source(environment, script)[0] if script else ""
     values |= {"script": Markup(code), "script_hash": base64.b64encode(sha256(code.encode()).digest()).decode()}
-    return readable(paths.fill(environment.get_template(template).render(meanings=MEANINGS, **values)))
+    return readable(paths.fill(environment.get_template(template).render(**values)))
 
 
 def _with_code(text: str) -> Markup:

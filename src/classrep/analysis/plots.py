@@ -82,17 +82,13 @@ def confusion_matrix(result: Evaluation) -> Axes:
 
 
 @plot
-def histograms(
-    series: Mapping[str, np.ndarray], label: str, of: str, *, percent: bool = False, line: float | None = None
-) -> Axes:
+def histograms(series: Mapping[str, np.ndarray], label: str, of: str, *, percent: bool = False) -> Axes:
     """Overlay distributions, each as shares of its own total."""
     axes = new_axes()
     everything = np.concatenate(list(series.values()))
     bins = np.linspace(0, 1, 21) if percent else np.linspace(min(0, everything.min()), max(1, everything.max()), 51)
     for (name, values), colour in zip(series.items(), COLOURS, strict=False):
         axes.stairs(bin_counts(values, bins) / len(values), bins, fill=True, alpha=0.55, color=colour, label=name)
-    if line is not None and np.isfinite(line):
-        axes.axvline(line, color="black", linestyle="--", linewidth=1, label="unknown below")
     axes.set(xlabel=label, ylabel=f"Share of {of}")
     axes.yaxis.set_major_formatter(percent_tick)
     if percent:
